@@ -1,0 +1,147 @@
+"""A SKILL.md or command file, read whole: its header's values, its body, and what had to be repaired."""
+
+import re
+from typing import Any, NamedTuple
+
+from deftly.diagnostics import BadFile, Diagnostic
+from deftly.files import StrPath, decode, read_bytes
+from deftly.skill import restrictions, yaml
+from deftly.skill.fields import Field, split_fields
+from deftly.skill.header import read_header
+from deftly.skill.restrictions import boolean
+from deftly.skill.rules import Rule, parse_rules
+
+MAX_HEADER_CHARS = 64_000
+_FALLBACK_CHARS = 100
+
+_OPENER = re.compile(r"\s*---[ \t]*\n")
+_CLOSER = re.compile(r"\n---[ \t]*(?:\n\s*|\Z)")
+_FIELD_LINES = re.compile(r"(?:[\w-]+:.*+\n?(?:[ \t-].*+\n?)*+)*+")
+_FIRST_LINE = re.compile(r"[\s#]*+(.*)")
+_PATH_PATTERN = re.compile(r"(?:\{[^{}]*\}|[^,])+")
+
+
+class Document(NamedTuple):
+    path: str
+    text: str
+    """The whole file, with LF line ends."""
+    header_start: int
+    header_end: int
+    body_start: int
+    header: dict[str, Any]
+    """Values by their usual key, unknown keys too."""
+    diagnostics: list[Diagnostic]
+
+    @property
+    def body(self) -> str:
+        return self.text[self.body_start :]
+
+    @property
+    def fields(self) -> list[Field]:
+        """The header's fields as typed, with their lines."""
+        return split_fields(self.text[self.header_start : self.header_end], self.line_at(self.header_start))
+
+    def line_at(self, offset: int) -> int:
+        """The line of an offset into `text`."""
+        return self.text.count("\n", 0, offset) + 1
+
+    def line_of(self, key: str) -> int:
+        return next((field.line for field in reversed(self.fields) if field.name == key), 1)
+
+    def get(self, key: str) -> str:
+        """A text field, such as `model` or `argument-hint`; empty when it is absent."""
+        value: str = self.header.get(key, "")
+        return value.strip()
+
+    @property
+    def description(self) -> str:
+        """The header's, or else the body's first line."""
+        if description := self.get("description"):
+            return description
+        found = _FIRST_LINE.match(self.text, self.body_start)
+        line = found[1].strip() if found else ""
+        return line[: _FALLBACK_CHARS - 3] + "..." if len(line) > _FALLBACK_CHARS else line or "Skill"
+
+    @property
+    def user_only(self) -> bool:
+        return restrictions.USER_ONLY in self.header and boolean(self.header[restrictions.USER_ONLY]) is not False
+
+    @property
+    def user_invocable(self) -> bool:
+        return "user-invocable" not in self.header or bool(boolean(self.header["user-invocable"]))
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Patterns that hold the skill back until a matching file is touched. None means always offered."""
+        if "paths" not in self.header:
+            return ()
+        patterns = [part.strip() for item in self._items("paths") for part in _PATH_PATTERN.findall(item)]
+        return () if "**" in patterns else tuple(filter(None, patterns))
+
+    @property
+    def argument_names(self) -> list[str]:
+        return [name for item in self._items("arguments") for name in re.findall(r"[^\s,，\[\]]+", item)]
+
+    @property
+    def allowed_tools(self) -> tuple[Rule, ...]:
+        return parse_rules(self.header.get("allowed-tools"))
+
+    @property
+    def disallowed_tools(self) -> tuple[Rule, ...]:
+        return parse_rules(self.header.get(restrictions.DISALLOWED), restricting=True)
+
+    def _items(self, key: str) -> list[str]:
+        value = self.header.get(key)
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        return [str(item.get("name", "") if isinstance(item, dict) else item) for item in items]
+
+
+def read_document(path: StrPath) -> Document:
+    """Raises `BadFile` for a file that is not text or is past a limit. Any other fault is repaired and reported."""
+    return parse_document(decode(read_bytes(path), path), str(path))
+
+
+def parse_document(text: str, path: str) -> Document:
+    diagnostics: list[Diagnostic] = []
+
+    def warn(code: str, line: int, message: str) -> None:
+        diagnostics.append(Diagnostic(code, "warning", path, line, message))
+
+    start = end = body_start = 0
+    first_line = 1
+    closer = None
+    if opener := _OPENER.match(text):
+        start = opener.end()
+        first_line = text.count("\n", 0, start) + 1
+        if text[0] != "-":
+            warn("late-header", first_line - 1, "Other hosts need `---` at the very start. Remove the space before it.")
+        if closer := _CLOSER.search(text, start - 1):
+            end, body_start = max(closer.start(), start), closer.end()
+        else:
+            end = _end_of_fields(text, start)
+            body_start = end if end > start else 0
+            warn(
+                "unclosed-header", first_line - 1, "The header never closes. Add a line of `---` after its last field."
+            )
+    if end - start > MAX_HEADER_CHARS:
+        message = f"The header has {end - start:,} characters and the limit is {MAX_HEADER_CHARS:,}. Shorten it."
+        raise BadFile("header-too-large", path, first_line, message)
+
+    # A restriction may sit just past a header that closed early, or anywhere near one that has no proper ends.
+    reach = min(_end_of_fields(text, body_start), end + MAX_HEADER_CHARS) if closer else MAX_HEADER_CHARS
+    try:
+        header = read_header(text[start:end], first_line, warn)
+        restrictions.enforce(header, text[start : reach if reach > body_start else end], first_line, warn)
+    except yaml.TooComplex as error:
+        raise BadFile("header-too-complex", path, first_line, f"The header is refused: {error}. Simplify it.") from None
+
+    document = Document(path, text, start, end, body_start, header, diagnostics)
+    if "user-invocable" in header and boolean(header["user-invocable"]) is None:
+        message = "`user-invocable` is neither true nor false, so `/name` is refused. Write `true` or `false`."
+        warn("unclear-restriction", document.line_of("user-invocable"), message)
+    return document
+
+
+def _end_of_fields(text: str, start: int) -> int:
+    found = _FIELD_LINES.match(text, start)
+    return found.end() if found else start

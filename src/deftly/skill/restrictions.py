@@ -1,0 +1,76 @@
+"""Restrictions fail closed: wherever a header seems to state one, it holds, whatever YAML makes of the line."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from deftly.skill.fields import Field
+from deftly.skill.header import Warn, repaired_value
+from deftly.skill.rules import parse_rules
+
+USER_ONLY = "disable-model-invocation"
+DISALLOWED = "disallowed-tools"
+
+# A key counts at the start of a line, or after a flow mapping's bracket or comma.
+_STATED = re.compile(
+    r"""(?:^|(?<=[{,]))[^\w\n#`{,]*+
+    (?P<key>(?P<user_only>disabled?[-_ ]?model[-_ ]?inv\w*+)|disallow(?:ed)?[-_ ]?tools?)
+    ["']?(?:[ \t]*+[:：=]|[ \t]*+$|[ \t]++(?=(?:true|yes|on)\b))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def boolean(value: object) -> bool | None:
+    """None for a value that is neither true nor false."""
+    word = str(value).strip().lower() if isinstance(value, str | int) else ""
+    return True if word in ("true", "yes", "on", "1") else False if word in ("false", "no", "off", "0") else None
+
+
+def enforce(values: dict[str, Any], source: str, first_line: int, warn: Warn) -> None:
+    """Add to `values` every restriction that `source` states and the parse lost."""
+    lowered = source.lower()
+    if "disable" not in lowered and "disallow" not in lowered:
+        return
+    for name, field in _stated(source, first_line):
+        value = repaired_value(field)
+        if name == USER_ONLY:
+            if boolean(value) is None:
+                message = (
+                    f"`{field.key}` is neither true nor false, so the skill is user-only. Write `true` or `false`."
+                )
+                warn("unclear-restriction", field.line, message)
+            lost = boolean(value) is not False and boolean(values.get(name, False)) is False
+            if lost:
+                values[name] = True
+        else:
+            if boolean(value):
+                message = f"`{field.key}` names no tool, so every tool is refused. List the tools."
+                warn("unclear-restriction", field.line, message)
+                value = "*"
+            kept = parse_rules(values.get(name), restricting=True)
+            lost = not set(parse_rules(value, restricting=True)).issubset(kept)
+            if lost:
+                values[name] = [*map(str, kept), value]
+        if lost:
+            message = f"`{name}` is misplaced, misspelt or repeated here. It holds in deftly but not in other hosts"
+            warn("misplaced-restriction", field.line, f"{message}: write it once, unindented, inside the header.")
+
+
+def _stated(source: str, first_line: int) -> Iterator[tuple[str, Field]]:
+    lines = source.split("\n")
+    for index, line in enumerate(lines):
+        for found in _STATED.finditer(line):
+            indent = len(line) - len(line.lstrip())
+            following = (lines[later] for later in range(index + 1, len(lines)))
+            rest = list(takewhile(lambda later: _continues(later, indent), following))  # noqa: B023
+            if found["user_only"] and (word := re.match(r"""\s*["']?\w+["']?(?=\s*[,}#]|\s*$)""", line[found.end() :])):
+                yield USER_ONLY, Field(found["key"], first_line + index, [word[0]], 0)
+            else:
+                field = Field(found["key"], first_line + index, [line, *rest], found.end())
+                yield USER_ONLY if found["user_only"] else DISALLOWED, field
+
+
+def _continues(line: str, indent: int) -> bool:
+    text = line.lstrip()
+    return (not text or len(line) - len(text) > indent or text.startswith(("-", "#"))) and not _STATED.match(line)

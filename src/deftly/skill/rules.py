@@ -1,0 +1,60 @@
+"""Tool rules as headers and settings spell them: `Read`, `Bash(git diff *)`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    tool: str
+    pattern: str | None = None
+    """What stands in the brackets. None covers every use of the tool."""
+
+    def __str__(self) -> str:
+        return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
+
+
+_TOOL = re.compile(r"([A-Za-z*][\w*.:-]*)(?:[ \t]*([(（]))?")
+
+
+def parse_rules(value: object, *, restricting: bool = False) -> tuple[Rule, ...]:
+    """Read a list of rules, or a string of them separated by spaces or commas.
+
+    A rule whose bracket never closes grants nothing, and restricts the whole tool.
+    """
+    return tuple(rule for text in _strings(value) for rule in _rules_in(text, restricting))
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        # An unquoted `Bash(git commit: *)` in a YAML list is a mapping.
+        yield from (f"{key}: {' '.join(_strings(item))}" for key, item in value.items())
+    elif isinstance(value, list):
+        yield from (text for item in value for text in _strings(item))
+    elif isinstance(value, str):
+        yield value
+
+
+def _rules_in(text: str, restricting: bool) -> Iterator[Rule]:
+    position = 0
+    while found := _TOOL.search(text, position):
+        tool, position = found[1].rstrip(":."), found.end()
+        if not found[2]:
+            yield Rule(tool)
+        elif (end := _closing_bracket(text, position)) is not None:
+            yield Rule(tool, text[position:end].strip() or None)
+            position = end + 1
+        elif restricting:
+            yield from (Rule(rest[1].rstrip(":.")) for rest in _TOOL.finditer(text, found.start()))
+            return
+        else:
+            return
+
+
+def _closing_bracket(text: str, start: int) -> int | None:
+    depth = 1
+    for index in range(start, len(text)):
+        depth += (text[index] in "(（") - (text[index] in ")）")
+        if not depth:
+            return index
+    return None
