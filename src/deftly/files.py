@@ -44,7 +44,7 @@ def unreadable(path: StrPath, error: OSError) -> BadFile:
 def decode(data: bytes, path: StrPath) -> str:
     """Text with LF line ends, from UTF-8 or from the encoding that a byte order mark names."""
     try:
-        text: str = webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
+        text = webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadFile("not-utf8", str(path), line, "The file is not UTF-8 text. Save it as UTF-8.") from error

@@ -14,7 +14,7 @@ def columns(text: str) -> int:
     """Width in a terminal, the unit of the listing's budget: CJK and emoji count twice."""
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return len(text) + sum(width in "WF" for width in map(unicodedata.east_asian_width, text))
 
 
 def shorten(text: str, limit: int) -> str:

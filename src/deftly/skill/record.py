@@ -14,6 +14,8 @@ class Origin(NamedTuple):
 
     folder: str
     scope: Scope
+    boundary: str = ""
+    """The folder that links may not leave without trust. Empty for the user's own folders."""
     commands: bool = False
     """It holds one Markdown file per command, not one folder per skill."""
     plugin: str = ""

@@ -1,0 +1,158 @@
+"""Walking folders for skills. One bad file never stops the others."""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
+
+from deftly.diagnostics import BadFile, Diagnostic
+from deftly.files import is_within, unreadable
+from deftly.library import cache
+from deftly.library.entries import Entry, read_entry, signature
+from deftly.library.plugins import MANIFEST, plugin_origins
+from deftly.library.trust import Subject, Trust
+from deftly.skill import Origin, Skill
+
+MAX_DEPTH = 6
+"""How many grouping folders may lie between a skills folder and a skill."""
+
+Progress = Callable[[str, int, int], None]
+"""Takes what is being done, how many are done, and of how many."""
+
+_NEVER_SEARCHED = frozenset({".git", "node_modules", "__pycache__", ".venv", "__MACOSX"})
+_SEP = os.sep
+
+
+class Discovery:
+    """One pass over some origins. `known` holds what an earlier pass read, by folder."""
+
+    def __init__(self, trust: Trust, known: dict[str, dict[str, Entry]], progress: Progress | None) -> None:
+        self.skills: list[Skill] = []
+        self.diagnostics: list[Diagnostic] = []
+        self.entries: dict[str, dict[str, Entry]] = {}
+        self._trust, self._known, self._progress = trust, known, progress
+        self._visited: set[str] = set()
+        self._plugins: list[Origin] = []
+
+    def search(self, origins: Iterable[Origin]) -> None:
+        """Add the skills of each origin, and after them those of the plugins that were met on the way."""
+        for origin in origins:
+            self._search(origin)
+        while self._plugins:
+            self._search(self._plugins.pop(0))
+
+    def _search(self, origin: Origin) -> None:
+        top = origin.folder
+        if not os.path.lexists(top) or top in self.entries:
+            return
+        self._origin = origin
+        self._prefix = f"{origin.plugin}:" if origin.plugin else ""
+        self._before = self._known[top] if top in self._known else cache.load_entries(top)
+        self._entries = self.entries[top] = {}
+        self._found: list[Skill] = []
+        real = os.path.realpath(top)
+        if self._may_follow(top, real):
+            self._visit(top, os.path.basename(top), real, depth=0)
+        if len(self._entries) >= cache.SMALL_LIBRARY and self._entries != self._before:
+            cache.save_entries(top, self._entries)
+        self._found.sort(key=lambda skill: skill.name.lower())
+        self.skills += self._found
+
+    def _visit(self, path: str, name: str, real: str, depth: int) -> None:
+        """Look at something that is new or has changed, or that is not a skill."""
+        try:
+            if not self._origin.commands:
+                self._visit_folder(path, name, real, depth)
+            elif os.path.isdir(path):
+                self._search_group(path, real, depth, namespace=f"{name}:" if depth else "")
+            elif name.lower().endswith(".md"):
+                self._read(path, path, name[:-3], real, None, ())
+        except BadFile as error:
+            self.diagnostics.append(error.diagnostic)
+        except OSError as error:
+            self.diagnostics.append(unreadable(error.filename or path, error).diagnostic)
+
+    def _visit_folder(self, path: str, name: str, real: str, depth: int) -> None:
+        names = os.listdir(path)
+        if ".claude-plugin" in names and path != self._origin.plugin_root and os.path.exists(f"{path}/{MANIFEST}"):
+            self._plugins += plugin_origins(path, self._origin, self.diagnostics)
+        elif file := "SKILL.md" if "SKILL.md" in names else _skill_file_among(names):
+            self._read(path, f"{path}{_SEP}{file}", name, real, path, names)
+        else:
+            self._search_group(path, real, depth)
+
+    def _search_group(self, folder: str, real_folder: str, depth: int, namespace: str = "") -> None:
+        if real_folder in self._visited:
+            if is_within(os.path.dirname(folder), real_folder):
+                self._warn("link-cycle", folder, "This link leads back to a folder above it. Remove it.")
+            return
+        if depth > MAX_DEPTH:
+            self._warn("too-deep", folder, f"Only {MAX_DEPTH} levels of grouping folders are searched. Move it up.")
+            return
+        self._visited.add(real_folder)
+        with os.scandir(folder) as listing:
+            children = sorted(listing, key=attrgetter("name"))
+        # Links go last, so that a skill reached both ways keeps its own name.
+        children.sort(key=os.DirEntry.is_symlink)
+        for done, child in enumerate(children):
+            path, name = child.path, child.name
+            if child.is_symlink():
+                real = os.path.realpath(path)
+                if not self._may_follow(path, real):
+                    continue
+            else:
+                real = f"{real_folder}{_SEP}{name}"
+            entry = self._before.get(path)
+            if entry and entry[0] == signature(entry[1]):
+                self._add(path, entry, namespace + name[:-3] if self._origin.commands else name, real)
+            elif name in _NEVER_SEARCHED:
+                continue
+            elif self._origin.commands or (not os.path.isfile(path) if child.is_symlink() else child.is_dir()):
+                self._visit(path, namespace + name, real, depth + 1)
+                if self._progress:
+                    self._progress("Reading skills", done + 1, len(children))
+            elif not depth and name.endswith(".md") and not name[:-3].isupper():
+                message = f"A loose file is not a skill. If it should be one, move it to {name[:-3]}/SKILL.md."
+                self.diagnostics.append(Diagnostic("loose-file", "info", path, 1, message))
+
+    def _read(self, key: str, file: str, name: str, real: str, folder: str | None, siblings: Collection[str]) -> None:
+        if not name.isprintable():
+            raise BadFile("invalid-name", file, 1, "The name holds a control or undecodable character. Rename it.")
+        self._add(key, read_entry(file, name, folder, siblings, self._before.get(key)), name, real)
+
+    def _add(self, key: str, entry: Entry, name: str, real: str) -> None:
+        _, _, file, is_link, fields, diagnostics = entry
+        if is_link:
+            target = os.path.realpath(file)
+            if not target.startswith(real + _SEP) and not self._may_follow(file, target):
+                return
+            real = os.path.dirname(target) if _skill_file_among([os.path.basename(target)]) else target
+        self._entries[key] = entry
+        if real in self._visited:
+            return
+        self._visited.add(real)
+        self._found.append(tuple.__new__(Skill, (self._prefix + name, file, self._origin, *fields)))
+        if diagnostics:
+            self.diagnostics += map(Diagnostic._make, diagnostics)
+
+    def _may_follow(self, path: str, real: str) -> bool:
+        """A stranger's link must not bring one of the user's own files into the model's context."""
+        boundary = self._origin.boundary
+        if not boundary or is_within(real, boundary) or not os.path.exists(real):
+            return True
+        if not self._origin.commands and os.path.isfile(os.path.join(real, "SKILL.md")):
+            return True
+        try:
+            if self._trust.allows(Subject(path, is_link=True)):
+                return True
+        except BadFile as error:
+            self.diagnostics.append(error.diagnostic)
+        message = f"This leads outside {boundary}, so it was not followed. If it is yours, run `deftly trust`."
+        self._warn("link-leaves-project", path, message)
+        return False
+
+    def _warn(self, code: str, path: str, message: str) -> None:
+        self.diagnostics.append(Diagnostic(code, "warning", path, 1, message))
+
+
+def _skill_file_among(names: list[str]) -> str | None:
+    return min((name for name in names if name.lower() == "skill.md"), default=None)

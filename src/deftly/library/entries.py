@@ -1,0 +1,101 @@
+"""What discovery keeps of each skill file, and how it tells that this is still true without reading the file."""
+
+import os
+import time
+import zlib
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+from pathlib import Path
+from stat import S_ISLNK
+from typing import Any
+
+from deftly.diagnostics import Diagnostic
+from deftly.files import decode, read_bytes
+from deftly.skill.document import parse_document
+from deftly.skill.sidecar import SIDECAR, read_sidecar
+
+# Bare tuples, so that the cache loads straight into them.
+Entry = tuple[
+    int,  # the signature of the watched paths, or UNSETTLED
+    tuple[str, ...],  # the watched paths: the folder, if it is a skill's, and then its files
+    str,  # the skill's file
+    bool,  # whether that file is a link
+    tuple[Any, ...],  # the fields of `Skill`, from the description on
+    tuple[tuple[Any, ...], ...],  # the fields of each diagnostic
+]
+UNSETTLED = 0
+
+_identity = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+def signature(paths: Iterable[str]) -> int | None:
+    """Changes when any of the files does. The change time is part of it, and no tool can set that back."""
+    try:
+        return hash(tuple(map(_identity, map(os.stat, paths))))
+    except OSError:
+        return None
+
+
+def read_entry(file: str, name: str, folder: str | None, siblings: Collection[str], before: Entry | None) -> Entry:
+    """Read the skill in `folder`, which holds `siblings`, or a command file, which has no folder."""
+    side_folders = [os.path.join(folder, side) for side in ("agents", "evals") if side in siblings] if folder else []
+    folders = [folder, *filter(os.path.isdir, side_folders)] if folder else []
+    # Every status is taken before the content that it vouches for is read.
+    statuses = list(map(os.stat, folders))
+    sidecars, evals = _side_files(Path(folder)) if folder and side_folders else ([], [])
+    own = os.lstat(file)
+    is_link = S_ISLNK(own.st_mode)
+    statuses += [os.stat(file) if is_link else own, *map(os.stat, sidecars + evals)]
+    identities = tuple(map(_identity, statuses))
+    settled = _is_settled(identities)
+
+    data = read_bytes(file)
+    document = parse_document(decode(data, file), file)
+    user_only, diagnostics = document.user_only, document.diagnostics
+    for sidecar in sidecars:
+        restricted, found = read_sidecar(sidecar)
+        user_only |= restricted
+        diagnostics += found
+    if not (description := document.get("description")) and folder:
+        message = (
+            "There is no description, so the body's first line stands in. Add one that says when to use the skill."
+        )
+        diagnostics.append(Diagnostic("no-description", "warning", file, 1, message))
+    if folder and not file.endswith("SKILL.md"):
+        message = "Other hosts look only for SKILL.md, in capitals. Rename the file."
+        diagnostics.append(Diagnostic("file-name", "warning", file, 1, message))
+
+    stamp = hash(identities[len(folders) :])
+    if not settled or (before and before[0] == UNSETTLED):
+        stamp = hash((stamp, zlib.crc32(data), *(zlib.crc32(read_bytes(path, 1 << 30)) for path in evals)))
+    alias = document.get("name")
+    fields = (
+        description or document.description,
+        document.get("when_to_use"),
+        "" if alias == name else alias,
+        document.get("argument-hint"),
+        user_only,
+        document.user_invocable,
+        document.paths,
+        bool(evals),
+        stamp,
+    )
+    watched = (*folders, file, *sidecars, *evals)
+    return hash(identities) if settled else UNSETTLED, watched, file, is_link, fields, tuple(map(tuple, diagnostics))
+
+
+def _side_files(folder: Path) -> tuple[list[str], list[str]]:
+    from deftly.skill.triggers import eval_files
+
+    sidecars = [str(folder / SIDECAR)] if os.path.exists(folder / SIDECAR) else []
+    return sidecars, [str(path) for path in eval_files(folder) if os.access(path, os.R_OK) and path.is_file()]
+
+
+def _is_settled(identities: tuple[tuple[int, ...], ...]) -> bool:
+    """A file changed within the file system's current clock tick could change again and look the same."""
+    now = time.time_ns()
+    for changed, modified, _, _ in identities:
+        tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
+        if abs(now - changed) < tick or abs(now - modified) < tick:
+            return False
+    return True
