@@ -1,0 +1,74 @@
+"""Thin commands over the library. All printing happens in this package."""
+
+import gc
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from deftly.cli import output
+from deftly.diagnostics import DeftlyError, Refusal
+
+# Each command is `command` in the module of its name, imported only when it is used.
+SECTIONS = {
+    "Use skills": ["prompt", "list", "search", "load"],
+    "Run them": ["trust"],
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in SECTIONS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"deftly.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not args[0].startswith("-") and not ctx.resilient_parsing:
+            raise click.NoSuchCommand(args[0], possibilities=names, ctx=ctx)
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = [(name, command) for name in names if (command := self.get_command(ctx, name))]
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:9}", command.get_short_help_str(100)) for name, command in commands])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except KeyboardInterrupt:
+            output.note("Interrupted.")
+            ctx.exit(130)
+        except (DeftlyError, OSError) as error:
+            output.error(str(error))
+            ctx.exit(1 if isinstance(error, Refusal) else 2)
+
+
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=output.examples('deftly prompt "merge two PDFs" --skills ./skills', "deftly list"),
+)
+@click.version_option(package_name="deftly", message="deftly %(version)s")
+def deftly() -> None:
+    """An engine and workbench for Agent Skills."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Reading a large library makes many small objects and no cycles, so frequent collection only costs time.
+    gc.set_threshold(100_000)
+    deftly(prog_name="deftly")

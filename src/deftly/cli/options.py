@@ -1,0 +1,96 @@
+"""What commands share, so that an option has one name and one meaning everywhere."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from deftly import DeftlyError, Library, Refusal, Skill
+from deftly.cli import output
+from deftly.library import DEFAULT_WINDOW
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes instead of asking.")
+window_option = click.option(
+    "--context-window",
+    type=click.IntRange(min=1),
+    default=DEFAULT_WINDOW,
+    show_default=True,
+    metavar="N",
+    help="The model's window in tokens; the listing gets 1% of it.",
+)
+skills_option = click.option(
+    "--skills",
+    "folders",
+    multiple=True,
+    type=click.Path(),
+    metavar="DIR",
+    help="Use this folder of skills instead of the usual ones. May repeat.",
+)
+trust_option = click.option("--trust", is_flag=True, help="Trust the project, or those folders, for this run.")
+
+
+def open_library(folders: Sequence[str], trust: bool = False) -> Library:
+    library = Library(folders or None, trust=trust, progress=output.progress)
+    output.progress.clear()
+    return library
+
+
+def library_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--skills` and `--trust`, and passes the command the `library` that they describe."""
+
+    @skills_option
+    @trust_option
+    @wraps(command)
+    def with_library(folders: Sequence[str], trust: bool, **options: Any) -> None:
+        command(library=open_library(folders, trust), **options)
+
+    return with_library
+
+
+def find_skill(library: Library, name_or_path: str) -> Skill:
+    """The skill that a `SKILL` argument means. A name wins over a folder of the same name, unless written as a path."""
+    if not os.path.exists(name_or_path) or any(skill.name == name_or_path for skill in library.skills):
+        return library.get(name_or_path)
+    real = os.path.realpath(name_or_path)
+    folder = os.path.basename(real if os.path.isdir(real) else os.path.dirname(real))
+    for skill in library.skills:
+        if folder in skill.file and real in (os.path.realpath(skill.file), os.path.realpath(skill.folder)):
+            return skill
+    alone = Library([name_or_path], project=library.project, trust=library.trust.assumed)
+    if len(alone.skills) != 1:
+        errors = [str(found) for found in alone.diagnostics if found.severity == "error"]
+        raise Refusal(errors[0] if errors else f"{name_or_path} is not one skill. Give a folder that has a SKILL.md.")
+    return alone.skills[0]
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Returns only on a yes. With no terminal, nothing waits for an answer."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Refusal("There is no terminal to ask on, so nothing was changed. Pass --yes to go ahead.")
+    if not click.confirm(output.printable(question), err=True):
+        raise Refusal("Nothing was changed.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Fail with the command that installs an extra, unless all of its `modules` can be imported."""
+    if all(map(find_spec, modules)):
+        return
+    import json
+    from importlib.metadata import distribution
+
+    # The command names the place that this copy came from, because a registry's `deftly` may be someone else's.
+    source = json.loads(distribution("deftly").read_text("direct_url.json") or "{}")
+    url = f"git+{source['url']}" if "vcs_info" in source else source.get("url")
+    requirement = f"deftly[{extra}] @ {url}" if url else f".[{extra}]"
+    if os.path.exists(os.path.join(sys.prefix, "uv-receipt.toml")):
+        installer = "uv tool install --force"
+    else:
+        installer = f"{sys.executable} -m pip install" if find_spec("pip") else f"uv pip install -p {sys.executable}"
+    raise DeftlyError(f'This needs the "{extra}" extra. Install it with:\n  {installer} "{requirement}"')

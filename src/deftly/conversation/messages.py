@@ -1,0 +1,27 @@
+"""What a conversation hands to its caller to append."""
+
+from typing import Any, Literal, NamedTuple, TypedDict
+
+
+class Message(NamedTuple):
+    """Text to append to the context, in the user's role."""
+
+    kind: Literal["listing", "matches", "skill"]
+    text: str
+    skills: tuple[str, ...] = ()
+    """The names of the skills that it describes or holds."""
+
+
+class ToolResult(NamedTuple):
+    text: str
+    is_error: bool = False
+    messages: tuple[Message, ...] = ()
+    """To append after the results of all the calls in the model's message."""
+
+
+class Tool(TypedDict):
+    """A tool definition, in the shape that Anthropic's API takes."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
