@@ -6,16 +6,37 @@ Severity = Literal["error", "warning", "info"]
 
 
 class Diagnostic(NamedTuple):
-    """What happened and where. The message ends with what to do about it."""
+    """What happened and where. What to do about it is in `help`, or else ends the message."""
 
     code: str
     severity: Severity
     path: str
     line: int
     message: str
+    column: int = 0
+    """In characters, from 1. Zero where no stretch of text is at fault."""
+    end_line: int = 0
+    end_column: int = 0
+    """Just past the last character."""
+    help: str = ""
+    fixable: bool = False
+
+    @property
+    def full_message(self) -> str:
+        return f"{self.message} {self.help}" if self.help else self.message
+
+    def spanning(self, text: str, start: int, end: int) -> "Diagnostic":
+        """A copy that points at `text[start:end]`, where `text` is the whole file."""
+        line = text.count("\n", 0, start) + 1
+        return self._replace(
+            line=line,
+            column=start - text.rfind("\n", 0, start),
+            end_line=line + text.count("\n", start, end),
+            end_column=end - text.rfind("\n", 0, end),
+        )
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.severity}[{self.code}] {self.message}"
+        return f"{self.path}:{self.line}: {self.severity}[{self.code}] {self.full_message}"
 
 
 class DeftlyError(Exception):

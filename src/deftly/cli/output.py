@@ -13,7 +13,7 @@ from deftly.diagnostics import Diagnostic
 from deftly.text import columns, counted, one_line
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _BRIEF_DIAGNOSTICS = 5
 
 
@@ -68,8 +68,8 @@ def short_path(path: str | os.PathLike[str]) -> str:
 
 
 def diagnostic_line(found: Diagnostic, stream: TextIO) -> str:
-    label = styled(f"{found.severity}[{found.code}]", stream, fg=_COLOURS[found.severity])
-    return f"{one_line(short_path(found.path))}:{found.line}: {label} {one_line(found.message)}"
+    label = styled(f"{found.severity}[{found.code}]", stream, fg=COLOURS[found.severity])
+    return f"{one_line(short_path(found.path))}:{found.line}: {label} {one_line(found.full_message)}"
 
 
 def report(diagnostics: Iterable[Diagnostic]) -> None:
@@ -87,7 +87,10 @@ def report_briefly(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def diagnostics_json(diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
-    return [found._asdict() for found in diagnostics]
+    optional = Diagnostic._field_defaults
+    return [
+        {key: value for key, value in found._asdict().items() if value or key not in optional} for found in diagnostics
+    ]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> None:

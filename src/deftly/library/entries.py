@@ -3,7 +3,7 @@
 import os
 import time
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 from stat import S_ISLNK
@@ -11,7 +11,7 @@ from typing import Any
 
 from deftly.diagnostics import Diagnostic
 from deftly.files import decode, read_bytes
-from deftly.skill.document import parse_document
+from deftly.skill.document import Document, parse_document
 from deftly.skill.sidecar import SIDECAR, read_sidecar
 
 # Bare tuples, so that the cache loads straight into them.
@@ -56,21 +56,15 @@ def read_entry(file: str, name: str, folder: str | None, siblings: Collection[st
         restricted, found = read_sidecar(sidecar)
         user_only |= restricted
         diagnostics += found
-    if not (description := document.get("description")) and folder:
-        message = (
-            "There is no description, so the body's first line stands in. Add one that says when to use the skill."
-        )
-        diagnostics.append(Diagnostic("no-description", "warning", file, 1, message))
-    if folder and not file.endswith("SKILL.md"):
-        message = "Other hosts look only for SKILL.md, in capitals. Rename the file."
-        diagnostics.append(Diagnostic("file-name", "warning", file, 1, message))
+    if folder:
+        diagnostics += folder_skill_diagnostics(document)
 
     stamp = hash(identities[len(folders) :])
     if not settled or (before and before[0] == UNSETTLED):
         stamp = hash((stamp, zlib.crc32(data), *(zlib.crc32(read_bytes(path, 1 << 30)) for path in evals)))
     alias = document.get("name")
     fields = (
-        description or document.description,
+        document.description,
         document.get("when_to_use"),
         "" if alias == name else alias,
         document.get("argument-hint"),
@@ -82,6 +76,18 @@ def read_entry(file: str, name: str, folder: str | None, siblings: Collection[st
     )
     watched = (*folders, file, *sidecars, *evals)
     return hash(identities) if settled else UNSETTLED, watched, file, is_link, fields, tuple(map(tuple, diagnostics))
+
+
+def folder_skill_diagnostics(document: Document) -> Iterator[Diagnostic]:
+    """What is asked of a skill and not of a command file."""
+    if not document.get("description"):
+        message = (
+            "There is no description, so the body's first line stands in. Add one that says when to use the skill."
+        )
+        yield Diagnostic("no-description", "warning", document.path, 1, message)
+    if not document.path.endswith("SKILL.md"):
+        message = "Other hosts look only for SKILL.md, in capitals. Rename the file."
+        yield Diagnostic("file-name", "warning", document.path, 1, message)
 
 
 def _side_files(folder: Path) -> tuple[list[str], list[str]]:

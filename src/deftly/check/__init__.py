@@ -1,0 +1,1 @@
+"""Judging skills without running them: cost, faults, dangers, overlap and use."""
