@@ -61,6 +61,8 @@ def _stated(source: str, first_line: int) -> Iterator[tuple[str, Field]]:
     lines = source.split("\n")
     for index, line in enumerate(lines):
         for found in _STATED.finditer(line):
+            if found.start() and "{" not in line[: found.start()]:
+                continue
             indent = len(line) - len(line.lstrip())
             following = (lines[later] for later in range(index + 1, len(lines)))
             rest = list(takewhile(lambda later: _continues(later, indent), following))  # noqa: B023

@@ -14,13 +14,13 @@ class Rule(NamedTuple):
         return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
 
 
-_TOOL = re.compile(r"([A-Za-z*][\w*.:-]*)(?:[ \t]*([(（]))?")
+_TOOL = re.compile(r"([A-Za-z*][\w*.:-]*)([ \t]*[(（]|[\[{])?")
 
 
 def parse_rules(value: object, *, restricting: bool = False) -> tuple[Rule, ...]:
     """Read a list of rules, or a string of them separated by spaces or commas.
 
-    A rule whose bracket never closes grants nothing, and restricts the whole tool.
+    A rule whose brackets are empty or never close grants nothing, and restricts the whole tool.
     """
     return tuple(rule for text in _strings(value) for rule in _rules_in(text, restricting))
 
@@ -41,8 +41,8 @@ def _rules_in(text: str, restricting: bool) -> Iterator[Rule]:
         tool, position = found[1].rstrip(":."), found.end()
         if not found[2]:
             yield Rule(tool)
-        elif (end := _closing_bracket(text, position)) is not None:
-            yield Rule(tool, text[position:end].strip() or None)
+        elif (end := _closing_bracket(text, position)) and text[position:end].strip():
+            yield Rule(tool, text[position:end].strip())
             position = end + 1
         elif restricting:
             yield from (Rule(rest[1].rstrip(":.")) for rest in _TOOL.finditer(text, found.start()))
