@@ -58,9 +58,11 @@ class Lines:
         alias = f" ({skill.alias})" if works_as_alias and _is_one_word(skill.alias) else ""
         return f"{self.named(skill)}{alias}: {shorten(self.full_text(skill), min(limit or cap, cap))}"
 
-    def listing(self, skills: Sequence[Skill], budget: int, use: Callable[[], Mapping[str, float]]) -> Listing:
-        """`use` is asked only when something has to be left out."""
-        if sum(len(skill.name) for skill in skills) + 3 * len(skills) - 1 > max(budget, NAMES_ALWAYS_LISTED):
+    def listing(
+        self, skills: Sequence[Skill], budget: int, use: Callable[[], Mapping[str, float]], *, shrink: bool = True
+    ) -> Listing:
+        """`use` is asked only when something has to be left out. Without `shrink`, every name stays."""
+        if shrink and sum(len(skill.name) for skill in skills) + 3 * len(skills) - 1 > max(budget, NAMES_ALWAYS_LISTED):
             return self._shrunk(skills, budget, use())
         wanting = [skill for skill in skills if self.visibility(skill) == "on"]
         lines = {skill.name: self.described(skill) for skill in wanting}

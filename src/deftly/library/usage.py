@@ -25,10 +25,13 @@ def record_use(name: str, by: str) -> None:
             log.write(f"{line}\n".encode())
 
 
-def use_scores() -> dict[str, float]:
-    """By name: uses, halved for each week since the last, down to a tenth. Claude Code ranks the same way."""
+def use_scores(*, own: bool = True) -> dict[str, float]:
+    """By name: uses, halved for each week since the last, down to a tenth. Claude Code ranks the same way.
+
+    Without `own`, only the uses that Claude Code knows of count.
+    """
     totals: dict[str, tuple[float, float]] = {}
-    for name, count, when in (*_own_uses(), *_claude_code_uses()):
+    for name, count, when in (*(_own_uses() if own else ()), *_claude_code_uses()):
         uses, last = totals.get(name, (0, 0))
         totals[name] = uses + count, max(last, when)
     now = time.time()
