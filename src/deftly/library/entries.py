@@ -3,11 +3,11 @@
 import os
 import time
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 from stat import S_ISLNK
-from typing import Any
+from typing import Any, NamedTuple
 
 from deftly.diagnostics import Diagnostic
 from deftly.files import decode, read_bytes
@@ -25,6 +25,9 @@ Entry = tuple[
 ]
 UNSETTLED = 0
 
+_FINE_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000  # For a file system that keeps whole seconds.
+
 _identity = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
@@ -36,32 +39,56 @@ def signature(paths: Iterable[str]) -> int | None:
         return None
 
 
-def read_entry(file: str, name: str, folder: str | None, siblings: Collection[str], before: Entry | None) -> Entry:
-    """Read the skill in `folder`, which holds `siblings`, or a command file, which has no folder."""
-    side_folders = [os.path.join(folder, side) for side in ("agents", "evals") if side in siblings] if folder else []
-    folders = [folder, *filter(os.path.isdir, side_folders)] if folder else []
-    # Every status is taken before the content that it vouches for is read.
-    statuses = list(map(os.stat, folders))
-    sidecars, evals = _side_files(Path(folder)) if folder and side_folders else ([], [])
-    own = os.lstat(file)
-    is_link = S_ISLNK(own.st_mode)
-    statuses += [os.stat(file) if is_link else own, *map(os.stat, sidecars + evals)]
-    identities = tuple(map(_identity, statuses))
-    settled = _is_settled(identities)
+class Reading(NamedTuple):
+    """All that the disk has to say about one skill."""
 
-    data = read_bytes(file)
+    file: str
+    is_link: bool
+    data: bytes
+    folders: list[str]
+    """The skill's own and those of its side files; none for a command file."""
+    sidecars: Sequence[str]
+    evals: Sequence[str]
+    identities: tuple[tuple[int, ...], ...]
+    settled: bool
+
+
+def read_files(file: str, folder: str | None, siblings: Collection[str]) -> Reading:
+    """Read the skill in `folder`, which holds `siblings`, or a command file, which has no folder."""
+    now = time.time_ns()
+    folders = [folder] if folder else []
+    has_sides = folder and ("agents" in siblings or "evals" in siblings)
+    if has_sides:
+        folders += filter(os.path.isdir, (f"{folder}{os.sep}agents", f"{folder}{os.sep}evals"))
+    # Every status is taken before the content that it vouches for is read.
+    statuses = [*map(os.stat, folders), os.lstat(file)]
+    if is_link := S_ISLNK(statuses[-1].st_mode):
+        statuses[-1] = os.stat(file)
+    sidecars, evals = _side_files(Path(folders[0])) if has_sides else ((), ())
+    statuses += map(os.stat, (*sidecars, *evals))
+    identities = tuple(map(_identity, statuses))
+    # A file changed within the file system's current clock tick could change again and look the same.
+    settled = True
+    for changed, modified, _, _ in identities:
+        tick = _FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
+        settled &= abs(now - changed) > tick < abs(now - modified)
+    return Reading(file, is_link, read_bytes(file), folders, sidecars, evals, identities, settled)
+
+
+def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
+    file, is_link, data, folders, sidecars, evals, identities, settled = reading
     document = parse_document(decode(data, file), file)
     user_only, diagnostics = document.user_only, document.diagnostics
     for sidecar in sidecars:
         restricted, found = read_sidecar(sidecar)
         user_only |= restricted
         diagnostics += found
-    if folder:
+    if folders:
         diagnostics += folder_skill_diagnostics(document)
 
     stamp = hash(identities[len(folders) :])
     if not settled or (before and before[0] == UNSETTLED):
-        stamp = hash((stamp, zlib.crc32(data), *(zlib.crc32(read_bytes(path, 1 << 30)) for path in evals)))
+        stamp = hash((stamp, zlib.crc32(data), *(zlib.crc32(Path(path).read_bytes()) for path in evals)))
     alias = document.get("name")
     fields = (
         document.description,
@@ -90,18 +117,8 @@ def folder_skill_diagnostics(document: Document) -> Iterator[Diagnostic]:
         yield Diagnostic("file-name", "warning", document.path, 1, message)
 
 
-def _side_files(folder: Path) -> tuple[list[str], list[str]]:
+def _side_files(folder: Path) -> tuple[Sequence[str], Sequence[str]]:
     from deftly.skill.triggers import eval_files
 
     sidecars = [str(folder / SIDECAR)] if os.path.exists(folder / SIDECAR) else []
     return sidecars, [str(path) for path in eval_files(folder) if os.access(path, os.R_OK) and path.is_file()]
-
-
-def _is_settled(identities: tuple[tuple[int, ...], ...]) -> bool:
-    """A file changed within the file system's current clock tick could change again and look the same."""
-    now = time.time_ns()
-    for changed, modified, _, _ in identities:
-        tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
-        if abs(now - changed) < tick or abs(now - modified) < tick:
-            return False
-    return True

@@ -36,8 +36,10 @@ class Subject(NamedTuple):
         import hashlib
 
         def describe(path: Path) -> bytes:
-            target = os.fsencode(os.path.realpath(path)) if self.is_link or path.is_symlink() else b""
-            if self.is_link or not path.is_file():
+            if self.is_link:
+                return os.fsencode(os.path.realpath(path))
+            target = os.fsencode(os.readlink(path)) if path.is_symlink() else b""
+            if not path.is_file():
                 return target
             with path.open("rb") as file:
                 return target + b"\0" + hashlib.file_digest(file, "sha256").digest()
