@@ -4,14 +4,19 @@ import os
 from contextlib import suppress
 from functools import cached_property
 
+from deftly.diagnostics import BadFile
 from deftly.library.catalog import Catalog
-from deftly.library.listing import DEFAULT_WINDOW, Listing
+from deftly.library.listing import DEFAULT_WINDOW, Lines, Listing
 from deftly.library.origins import usual_origins
 from deftly.library.usage import use_scores
 from deftly.skill import Skill
+from deftly.skill.restrictions import boolean
 
-BUNDLED_COLUMNS = 6_450
-"""What the skills that come with Claude Code 2.1 take of the budget. They never lose their descriptions."""
+BUNDLED_COLUMNS = 6_317
+"""What the skills that come with Claude Code 2.1.358 keep of the budget, however short it runs."""
+
+_UNREMOVABLE_COLUMNS = 142
+_NO_BUNDLED_VARIABLE = "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS"
 
 
 class ClaudeCode:
@@ -44,18 +49,33 @@ class ClaudeCode:
             context_window * 3 // 4 if context_window > DEFAULT_WINDOW else context_window
         )
 
+    @property
+    def bundled_columns(self) -> int:
+        switched_off = self._library.settings.bundled_disabled or boolean(os.environ.get(_NO_BUNDLED_VARIABLE))
+        return _UNREMOVABLE_COLUMNS if switched_off else BUNDLED_COLUMNS
+
+    @cached_property
+    def lines(self) -> Lines:
+        """As deftly's, but `skillOverrides` does not reach a plugin's skills."""
+        settings, skills = self._library.settings, self._library.skills
+        of_plugins = {skill.name for skill in skills if skill.origin.plugin}
+        overrides = {name: value for name, value in settings.overrides.items() if name not in of_plugins}
+        return Lines(settings._replace(overrides=overrides), {skill.name for skill in skills})
+
+    @cached_property
     def offered(self) -> list[Skill]:
         """Under their names there. A skill that deftly finds shadowed wins if Claude Code cannot see its rival."""
         winners: dict[str, Skill] = {}
         for skill in (*self._library.skills, *self._library.shadowed):
             if name := self.name(skill):
-                winners.setdefault(name, skill if name == skill.name else skill._replace(name=name))
-        return list(filter(self._library.is_offered, winners.values()))
+                winners.setdefault(name, skill._replace(name=name, user_only=_header_says_user_only(skill)))
+        visible = (skill for skill in winners.values() if self.lines.visibility(skill) in ("on", "name-only"))
+        return sorted((skill for skill in visible if not skill.paths), key=_place_in_listing)
 
     def listing(self, context_window: int = DEFAULT_WINDOW) -> Listing:
         """What it sends of the user's skills: every name, and the descriptions that fit, most used first."""
-        room = max(self.budget(context_window) - BUNDLED_COLUMNS, 0)
-        return self._library.lines.listing(self.offered(), room, lambda: use_scores(own=False), shrink=False)
+        room = max(self.budget(context_window) - self.bundled_columns, 0)
+        return self.lines.listing(self.offered, room, lambda: use_scores(own=False), shrink=False)
 
     def _obstacle(self, skill: Skill) -> str:
         origin = skill.origin
@@ -87,3 +107,14 @@ class ClaudeCode:
                 files = ((entry.name, f"{entry.path}/SKILL.md") for entry in entries if linked or entry.is_symlink())
                 names |= {os.path.realpath(file): name for name, file in files}
         return names
+
+
+def _header_says_user_only(skill: Skill) -> bool:
+    """Claude Code does not read Codex's side file, which can say so too."""
+    with suppress(BadFile):
+        return skill.user_only and skill.read().user_only
+    return True
+
+
+def _place_in_listing(skill: Skill) -> tuple[bool, bool]:
+    return bool(skill.origin.plugin), skill.is_command

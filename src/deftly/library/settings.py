@@ -23,6 +23,8 @@ class Settings(NamedTuple):
     description_cap: int = 1536
     overrides: Mapping[str, Visibility] = {}
     shell_disabled: bool = False
+    bundled_disabled: bool = False
+    """Claude Code's own skills are off. It bears only on what Claude Code would list."""
     allow: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
@@ -77,6 +79,7 @@ class _File:
             ),
             overrides=self._overrides(),
             shell_disabled=self._shell_disabled(),
+            bundled_disabled=self._data.get("disableBundledSkills", before.bundled_disabled) is True,
             allow=before.allow + (allow if allow and self._may_loosen("allow") else ()),
             ask=before.ask + parse_rules(permissions.get("ask"), restricting=True),
             deny=before.deny + parse_rules(permissions.get("deny"), restricting=True),

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from deftly.diagnostics import BadFile
 from deftly.files import claude_folder, decode, is_within, read_bytes, read_json, state_folder, write_atomically
+from deftly.library import trust
 
 Place = Literal["personal", "project", "local"]
 
@@ -45,5 +46,9 @@ def edit_settings(path: Path, change: Callable[[dict[str, Any]], None]) -> bool:
         text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
         text = text.replace("\n", "\r\n") if b"\r" in data else text
         mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+        subject = trust.Subject.at(path)
+        was_trusted = trust.Trust().allows(subject)
         write_atomically(path, mark + text.encode(errors="backslashreplace"))
+        if was_trusted:  # The user asked for this change, so it must not make their trust lapse.
+            trust.grant({subject: subject.digest()})
         return True

@@ -31,7 +31,8 @@ def use_scores(*, own: bool = True) -> dict[str, float]:
     Without `own`, only the uses that Claude Code knows of count.
     """
     totals: dict[str, tuple[float, float]] = {}
-    for name, count, when in (*(_own_uses() if own else ()), *_claude_code_uses()):
+    logged = [(name, 1, when) for name, _, when in logged_uses(_RECENT_BYTES)] if own else []
+    for name, count, when in (*logged, *claude_code_uses()):
         uses, last = totals.get(name, (0, 0))
         totals[name] = uses + count, max(last, when)
     now = time.time()
@@ -44,10 +45,11 @@ def _log() -> Path:
     return state_folder() / "use.jsonl"
 
 
-def _own_uses() -> Iterator[tuple[str, float, float]]:
+def logged_uses(last_bytes: int) -> Iterator[tuple[str, str, float]]:
+    """The skill, the invoker and the time of each use at the end of the log."""
     try:
         with _log().open("rb") as log:
-            log.seek(max(os.fstat(log.fileno()).st_size - _RECENT_BYTES, 0))
+            log.seek(max(os.fstat(log.fileno()).st_size - last_bytes, 0))
             lines = log.readlines()
     except OSError:
         return
@@ -56,10 +58,11 @@ def _own_uses() -> Iterator[tuple[str, float, float]]:
     for line in lines:
         with suppress(ValueError, KeyError, TypeError):  # The first line may be cut, and any may be torn.
             use = json.loads(line)
-            yield str(use["skill"]), 1, float(use["time"])
+            yield str(use["skill"]), str(use.get("by")), float(use["time"])
 
 
-def _claude_code_uses() -> Iterator[tuple[str, float, float]]:
+def claude_code_uses() -> Iterator[tuple[str, float, float]]:
+    """Each skill's count and last use, as Claude Code keeps them."""
     path = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
     # The file is Claude Code's own state: if it is in no shape to read, there is simply no use to add.
     with suppress(BadFile, AttributeError, KeyError, TypeError, ValueError):
