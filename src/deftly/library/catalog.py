@@ -162,13 +162,16 @@ class Catalog:
                 self._index = Index(self.skills, store, held_out=self._held_out, progress=progress)
             return self._index
 
-    def under_test(self, skill: Skill) -> Self:
-        """A copy in which `skill` replaces any other of its name, and its own test requests do not help to find it."""
+    def under_test(self, *skills: Skill, beside: Sequence[Skill] = ()) -> Self:
+        """A copy in which `skills` replace others of their names, and their own test requests do not help to find them.
+
+        The skills `beside` them are added as they are.
+        """
         from copy import copy
 
         trial = copy(self)
-        trial._stand_ins = self._stand_ins | {skill.name: skill}
-        trial._held_out = self._held_out | {skill.name}
+        trial._stand_ins = self._stand_ins | {skill.name: skill for skill in (*beside, *skills)}
+        trial._held_out = self._held_out | {skill.name for skill in skills}
         trial._subprojects, trial._index, trial._lock = list(self._subprojects), None, RLock()
         trial.refresh()
         return trial
