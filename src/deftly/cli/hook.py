@@ -1,0 +1,170 @@
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from deftly import DeftlyError, Library
+from deftly.cli import output
+from deftly.cli.options import json_option, open_library, skills_option, trust_option, window_option
+from deftly.library import DEFAULT_WINDOW
+from deftly.library.settings_file import Place
+from deftly.text import counted
+
+WAIT_SECONDS = 2.0
+
+
+class _NeverBlocking(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            # To Claude Code, status 2 means "discard the prompt". With 1 it shows the message and goes on.
+            output.error(error.format_message())
+            ctx.exit(1)
+
+
+@click.command(
+    "hook",
+    cls=_NeverBlocking,
+    epilog=output.examples(
+        "deftly hook --install", "deftly hook --uninstall", """echo '{"prompt": "merge two PDFs"}' | deftly hook"""
+    ),
+)
+@click.option("--install", "installing", is_flag=True, help="Add the hook to Claude Code's settings.")
+@click.option("--uninstall", "uninstalling", is_flag=True, help="Take it out again.")
+@click.option(
+    "--scope", type=click.Choice(get_args(Place)), default="personal", show_default=True, help="Which settings file."
+)
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 3600),
+    default=WAIT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="Then the prompt goes on without matches, and indexing goes on in the background.",
+)
+@skills_option
+@trust_option
+@window_option
+@json_option
+def command(
+    installing: bool,
+    uninstalling: bool,
+    scope: Place,
+    wait: float,
+    folders: Sequence[str],
+    trust: bool,
+    context_window: int,
+    as_json: bool,
+) -> None:
+    """Give Claude Code the descriptions that fit each prompt.
+
+    Reads a UserPromptSubmit event on standard input, and prints the matches that the conversation has not had yet.
+    Whatever goes wrong, the prompt goes through.
+    """
+    if installing and uninstalling:
+        raise DeftlyError("Give --install or --uninstall, not both.")
+    if installing:
+        settings = [f"--context-window={context_window}"] * (context_window != DEFAULT_WINDOW)
+        _install(scope, folders, trust, settings + [f"--wait={wait:g}"] * (wait != WAIT_SECONDS), as_json)
+    elif uninstalling:
+        _uninstall(scope, as_json)
+    elif sys.stdin.isatty():
+        raise DeftlyError("Claude Code runs this, with an event on standard input. Set it up: deftly hook --install")
+    else:
+        try:
+            _answer(folders, trust, context_window, wait)
+        except Exception as error:
+            output.error(f"No matches were added. {error if isinstance(error, DeftlyError) else repr(error)}")
+
+
+def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: float) -> None:
+    from threading import Thread
+
+    from deftly.hosts.claude_code.hook import Prompt, matches_for, reply
+    from deftly.hosts.claude_code.session import Session
+
+    prompt = Prompt.parse(sys.stdin.buffer.read())
+    if prompt is None:
+        return
+    session = Session(prompt.session_id, prompt.transcript)
+    outcome: list[Any] = []
+
+    def search() -> None:
+        try:
+            library = Library(folders or None, project=prompt.project, trust=trust)
+            outcome.append(matches_for(library, prompt.text, session, context_window))
+        except BaseException as error:
+            outcome.append(error)
+
+    worker = Thread(target=search, daemon=True)
+    worker.start()
+    worker.join(wait)
+    if not outcome:
+        _index_in_background(prompt.project, _library_arguments(folders, trust))
+        output.as_json({"systemMessage": "deftly is indexing your skills. Matches start once that is done."})
+        sys.stdout.flush()
+        os._exit(0)  # An orderly exit would wait for the index's own threads.
+    if isinstance(message := outcome[0], BaseException):
+        raise message if isinstance(message, Exception) else RuntimeError(message)
+    if message:
+        output.as_json(reply(message))
+        session.described.update(message.skills)
+    session.save()
+
+
+def _index_in_background(project: str, arguments: list[str]) -> None:
+    from subprocess import DEVNULL, Popen
+
+    # -P keeps the project's own modules off the import path.
+    search = [sys.executable, "-P", "-c", "from deftly.cli import main; main()", "search", "skill", *arguments]
+    Popen(search, cwd=project, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+
+
+def _install(scope: Place, folders: Sequence[str], trust: bool, settings: list[str], as_json: bool) -> None:
+    import shlex
+
+    from deftly.hosts.claude_code.registration import install
+    from deftly.library.claude_code import ClaudeCode
+    from deftly.library.settings_file import settings_path
+
+    library = open_library(folders, trust)
+    # A file that a team shares must not name one person's folders. Elsewhere, Claude Code's PATH may lack deftly.
+    shared = scope == "project"
+    program = "deftly" if shared else Path(sys.argv[0]).absolute().as_posix()
+    arguments = _library_arguments(
+        folders if shared else [origin.folder for origin in library.origins if folders], trust
+    )
+    line, path = shlex.join([program, "hook", *arguments, *settings]), settings_path(library.root, scope)
+    changed = install(path, line)
+    library.search("skill")  # Builds the index now, so that the first prompt need not.
+    if as_json:
+        output.as_json({"path": str(path), "command": line, "changed": changed})
+        return
+    host = ClaudeCode(library, as_installed=True)
+    offered, described = len(host.offered()), len(host.listing().described)
+    output.progress.clear()
+    output.say(f"The hook is {'now' if changed else 'already'} in {output.short_path(path)}.")
+    output.say(f"Claude Code finds {counted(offered, 'skill')} here, and has room to describe about {described:,}.")
+
+
+def _uninstall(scope: Place, as_json: bool) -> None:
+    from deftly.hosts.claude_code.registration import uninstall
+    from deftly.library.origins import find_root
+    from deftly.library.settings_file import settings_path
+
+    path = settings_path(find_root(Path.cwd()), scope)
+    changed = uninstall(path)
+    if as_json:
+        output.as_json({"path": str(path), "changed": changed})
+    elif changed:
+        output.say(f"The hook is no longer in {output.short_path(path)}.")
+    else:
+        output.say(f"The hook was not in {output.short_path(path)}. For a project's settings, give --scope.")
+
+
+def _library_arguments(folders: Sequence[str], trust: bool) -> list[str]:
+    return [f"--skills={folder}" for folder in folders] + ["--trust"] * trust

@@ -1,0 +1,73 @@
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from deftly import Library
+from deftly.cli import output
+from deftly.cli.options import library_options, require_extra
+from deftly.text import counted
+
+DEFAULT_PORT = 8765
+_WARM_AFTER_SECONDS = 1
+
+
+@click.command(
+    "serve",
+    epilog=output.examples(
+        "claude mcp add deftly -- deftly serve --skills ~/team-skills",
+        "deftly serve --http",
+        "DEFTLY_TOKEN=$(cat token) deftly serve --host 0.0.0.0 --skills /srv/skills",
+    ),
+)
+@library_options
+@click.option("--http", is_flag=True, help="Serve streamable HTTP at /mcp instead of standard input and output.")
+@click.option(
+    "--host", metavar="ADDRESS", help="Implies --http. Beyond loopback, set DEFTLY_TOKEN.  [default: 127.0.0.1]"
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"Implies --http. 0 picks one.  [default: {DEFAULT_PORT}]",
+)
+@click.option("--allow-origin", "origins", multiple=True, metavar="URL", help="Accept this Origin too. May repeat.")
+def command(library: Library, http: bool, host: str | None, port: int | None, origins: Sequence[str]) -> None:
+    """Serve the skills to any MCP client.
+
+    Clients get the skills extension, and tools to search, load and read a file. Nothing in a skill is run. If
+    DEFTLY_TOKEN is set, HTTP clients must send it as a bearer token.
+    """
+    require_extra("mcp", "mcp", "yaml")
+    import logging
+    from threading import Timer
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            output.note(self.format(record))
+
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[Notes()])
+    output.report_briefly(library.diagnostics)
+    # The index is built once clients have had their first answers, and mostly before the first search.
+    warm = Timer(_WARM_AFTER_SECONDS, lambda: library.index)
+    warm.daemon = True
+
+    if http or host is not None or port is not None:
+        from deftly.hosts.mcp.http import TOKEN_VARIABLE, application, listen, serve
+
+        host = "127.0.0.1" if host is None else host.strip("[]")
+        app = application(library, host=host, token=os.environ.get(TOKEN_VARIABLE, "").strip(), origins=origins)
+        listener, url = listen(host, DEFAULT_PORT if port is None else port)
+        output.note(f"Serving {counted(len(library.skills), 'skill')} at {url}")
+        warm.start()
+        with suppress(KeyboardInterrupt):
+            serve(app, listener)
+    else:
+        import anyio
+
+        from deftly.hosts.mcp.server import serve_stdio
+
+        output.note(f"Serving {counted(len(library.skills), 'skill')} on standard input and output.")
+        warm.start()
+        anyio.run(serve_stdio, library)

@@ -1,0 +1,1 @@
+"""The library inside other agents: Claude Code's hook, MCP, and Python frameworks."""

@@ -1,0 +1,1 @@
+"""A `UserPromptSubmit` hook that gives Claude Code the descriptions which fit each prompt."""

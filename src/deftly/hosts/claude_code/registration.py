@@ -1,0 +1,68 @@
+"""The hook's entry in a Claude Code settings file."""
+
+import shlex
+from itertools import pairwise
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from deftly.diagnostics import BadFile
+from deftly.hosts.claude_code.hook import EVENT
+from deftly.library.settings_file import edit_settings
+
+
+def install(path: Path, command: str) -> bool:
+    """Says whether the file changed. An entry that is there already is brought up to date in place."""
+
+    def change(settings: dict[str, Any]) -> None:
+        groups = _groups(settings, path)
+        present = [hook for group in groups for hook in _hooks(group) if _is_ours(hook)]
+        if present:
+            present[0]["command"] = command
+        else:
+            settings["hooks"] = (settings.get("hooks") or {}) | {
+                EVENT: [*groups, {"hooks": [{"type": "command", "command": command}]}]
+            }
+
+    return edit_settings(path, change)
+
+
+def uninstall(path: Path) -> bool:
+    """Says whether the file changed. Only what the removal leaves empty goes with it."""
+
+    def change(settings: dict[str, Any]) -> None:
+        groups = _groups(settings, path)
+        holders = [group for group in groups if any(map(_is_ours, _hooks(group)))]
+        for group in holders:
+            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+            if not group["hooks"]:
+                groups.remove(group)
+        if holders and not groups:
+            del settings["hooks"][EVENT]
+            if not settings["hooks"]:
+                del settings["hooks"]
+
+    return edit_settings(path, change)
+
+
+def _groups(settings: dict[str, Any], path: Path) -> list[Any]:
+    hooks = settings.get("hooks") or {}
+    if not isinstance(hooks, dict) or not isinstance(groups := hooks.get(EVENT) or [], list):
+        message = f"`hooks` must be an object, and `{EVENT}` in it a list. Correct that, then try again."
+        raise BadFile("invalid-setting", str(path), 1, message)
+    return groups
+
+
+def _hooks(group: Any) -> list[Any]:
+    return group["hooks"] if isinstance(group, dict) and isinstance(group.get("hooks"), list) else []
+
+
+def _is_ours(hook: Any) -> bool:
+    """One command, whatever path or launcher comes first. A line that also does other things is the user's own."""
+    lexer = shlex.shlex(str(hook.get("command")) if isinstance(hook, dict) else "", posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:
+        return False
+    is_compound = any(word in (";", "&", "&&", "|", "||") for word in words)
+    return not is_compound and ("deftly", "hook") in pairwise(PureWindowsPath(word).stem for word in words)
