@@ -33,6 +33,8 @@ class Invocation:
     grants: tuple[Rule, ...]
     variables: Mapping[str, str]
     diagnostics: tuple[Diagnostic, ...]
+    instructions: str = ""
+    """`text` without the arguments, for when the request that they belong to is over."""
 
 
 def check_access(library: Catalog, skill: Skill, document: Document, by: Invoker, touched: Collection[str]) -> None:
@@ -99,9 +101,13 @@ def render(
     trusted = not (commands or has_rights) or library.trust.covers(skill)
     own_grants = tuple(_expanded(rule, variables) for rule in document.allowed_tools) if trusted else ()
 
+    outputs: Sequence[str] = ()
+
     def withhold(code: str, marker: str, message: str) -> str:
+        nonlocal outputs
         diagnostics.extend(Diagnostic(code, "warning", skill.file, command.line, message) for command in commands)
-        return template.fill([marker] * len(commands), ran=False)
+        outputs = [marker] * len(commands)
+        return template.fill(outputs, ran=False)
 
     remedy = "Read the skill, then run `deftly trust`."
     if not commands:
@@ -116,15 +122,19 @@ def render(
         marker = prompts.NOT_RUN.format(reason="this host runs no commands")
         body = withhold("no-shell", marker, "This command was not run. To run it, give the conversation a shell.")
     else:
-        body = template.fill(
-            run_commands(skill, commands, (*grants, *own_grants), (*forbidden, *document.disallowed_tools))
-        )
+        outputs = run_commands(skill, commands, (*grants, *own_grants), (*forbidden, *document.disallowed_tools))
+        body = template.fill(outputs)
     if has_rights and not trusted and not commands:
         line = document.line_of("allowed-tools" if document.allowed_tools else "hooks")
         message = f"The skill is not trusted, so its grants and hooks do nothing. {remedy}"
         diagnostics.append(Diagnostic("untrusted", "warning", skill.file, line, message))
-    text = body if skill.is_command else prompts.BASE_DIRECTORY.format(folder=skill.folder, body=body)
-    return Invocation(skill, document, arguments, by, text, trusted, own_grants, variables, tuple(diagnostics))
+    heading = "" if skill.is_command else prompts.BASE_DIRECTORY.format(folder=skill.folder, body="")
+    text = instructions = heading + body
+    if arguments.strip():
+        blank = prepare(document, prompts.OLD_ARGUMENTS, variables, is_command=skill.is_command)
+        instructions = heading + blank._replace(arguments="").fill(outputs)
+    found = tuple(diagnostics)
+    return Invocation(skill, document, arguments, by, text, trusted, own_grants, variables, found, instructions)
 
 
 def _expanded(rule: Rule, variables: Mapping[str, str]) -> Rule:

@@ -1,5 +1,6 @@
 """What a conversation hands to its caller to append."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
 
@@ -17,6 +18,19 @@ class ToolResult(NamedTuple):
     is_error: bool = False
     messages: tuple[Message, ...] = ()
     """To append after the results of all the calls in the model's message."""
+
+
+class Ruling(NamedTuple):
+    """Whether a tool call may go ahead. On "ask" it may only if the user agrees."""
+
+    verdict: Literal["allow", "ask", "deny"]
+    reason: str
+    tool: str
+    input: Mapping[str, Any]
+    """What to run the tool with: a hook may have rewritten it."""
+    call_id: str = ""
+    context: str = ""
+    """What hooks want the model to know. `after_tool` adds it to the result."""
 
 
 class Tool(TypedDict):

@@ -14,6 +14,23 @@ ALREADY_LOADED = "The skill {name} is already loaded above, unchanged: follow th
 NOT_RUN = "[command not run: {reason}]"
 SHELL_DISABLED = "[shell command execution disabled by policy]"
 
+HOOK_FEEDBACK = "A {on} hook of the skill {skill} says: {text}"
+
+FORK_RESULT = 'Skill "{name}" completed (forked execution).\n\nResult:\n{result}'
+FORK_FAILED = 'Skill "{name}" did not complete (forked execution): {result}'
+IN_FORK = "You are doing one task for another agent, which sees only your last message. Put the whole result there."
+EXPLORE = "Find what the task asks about by searching and reading. Change nothing. Name the files that you rely on."
+PLAN = "Study the project, then write a plan for the task, step by step, with the files it touches. Change nothing."
+
+REATTACHED = (
+    "These skills were loaded before the summary, newest first. Keep to their instructions where they apply. "
+    "This is no request to run them again, and the output of their commands dates from when they were loaded."
+)
+REATTACHED_SKILL = "### Skill: {name}\n\n{text}"
+CUT = "\n\n[The rest of this skill was cut. Load it again if you need the whole.]"
+DROPPED = "There is no room for these skills, which were loaded too: {names}."
+OLD_ARGUMENTS = "[earlier-arguments]"
+
 
 def tools() -> list[Tool]:
     """They name no skill, so a change to the library never disturbs the prompt cache."""
