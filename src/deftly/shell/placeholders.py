@@ -1,0 +1,83 @@
+"""Keeping closed paths closed while a command runs, in the two cases that a read-only mount cannot cover alone.
+
+A path that does not exist needs something to mount on. Removing that would undo the mount in every sandbox that
+uses it, so each user holds a shared lock on it and the last one out removes it. It is known by its mode, so one
+that a killed process left behind goes with the next command.
+"""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_MODE = stat.S_ISVTX | 0o555
+# Git ignores an empty folder, but fails on these unless they are files that change nothing.
+_CONTENT = {"commondir": b".\n", "config": b""}
+
+
+@contextmanager
+def placeholder(path: Path) -> Iterator[None]:
+    """Makes sure that `path` exists for the duration."""
+    import fcntl
+
+    descriptor = _claim(path)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.path.samestat(status := os.fstat(descriptor), os.lstat(path)):
+                    (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
+            os.close(descriptor)
+
+
+def _claim(path: Path) -> int | None:
+    import fcntl
+
+    while True:
+        if not os.path.lexists(path):
+            with suppress(FileExistsError):
+                _create(path)
+        try:
+            if stat.S_IMODE(os.lstat(path).st_mode) | 0o077 != _MODE | 0o077:
+                return None
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            continue
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), os.lstat(path)):
+                return descriptor
+        os.close(descriptor)
+
+
+def _create(path: Path) -> None:
+    if path.name not in _CONTENT or path.parent.name != ".git":
+        os.mkdir(path, _MODE)
+        return
+    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
+    try:
+        draft.write_bytes(_CONTENT[path.name])
+        draft.chmod(_MODE)
+        os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def links_restored(paths: Sequence[Path], restored: list[Path]) -> Iterator[None]:
+    """Nothing can be mounted on a link, so one that a command replaced is put back, and the replacement set aside."""
+    targets = {path: os.readlink(path) for path in paths if path.is_symlink()}
+    try:
+        yield
+    finally:
+        for path, target in targets.items():
+            if not path.is_symlink() or os.readlink(path) != target:
+                with suppress(FileNotFoundError):
+                    path.rename(path.with_name(f"refused-{os.urandom(3).hex()}{path.name}"))
+                with suppress(FileExistsError):
+                    path.symlink_to(target)
+                restored.append(path)
