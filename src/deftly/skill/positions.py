@@ -65,5 +65,8 @@ def positional_offsets(document: Document, is_command: bool) -> set[int]:
         return candidates
 
     has_zero = any(body[offset + 1] == "0" and body[offset - 1 : offset] != "\\" for offset in candidates)
-    prose = f"{document.get('description')}\n{body}"
-    return candidates if has_zero and not (_AMOUNT.search(prose) or _MONEY_WORD.search(prose)) else set()
+    return candidates if has_zero and not speaks_of_money(f"{document.get('description')}\n{body}") else set()
+
+
+def speaks_of_money(text: str) -> bool:
+    return bool(_AMOUNT.search(text) or _MONEY_WORD.search(text))
