@@ -15,6 +15,7 @@ from deftly.diagnostics import DeftlyError, Refusal
 SECTIONS = {
     "Use skills": ["prompt", "list", "search", "load"],
     "Run them": ["trust"],
+    "Check them": ["lint"],
     "From other agents": ["serve", "hook"],
 }
 

@@ -1,0 +1,77 @@
+"""Whether, and where, a description says when to use its skill."""
+
+import re
+
+OPENING_CHARS = 250
+"""A match is sure to keep only a description's first 300 characters, so a cue that starts later than this is cut."""
+
+# Each pattern runs over lower-case text.
+_ENGLISH = re.compile(
+    r"""\b(?:
+        when(?:ever)?\b | any[ ]?time\b
+      | (?:use|used|using|invoke|invoked|load|loaded|call|run|apply|activate|activated|consult|read|reach[ ]for)
+        (?:[ ](?:this|it|me|the|skill|tool|agent|workflow|guide|only|also|always|proactively|immediately|first
+                |automatically|explicitly|especially|specifically))*
+        [ ](?:if|before|after|during|while|once|at[ ]the|on[ ](?:any|every|all)|in[ ](?:any|case|every))\b
+      | (?:use|invoke|activate|(?:be|is|best)[ ]used)
+        (?:[ ](?:this|it|me|the|skill|only|also|always|proactively|especially|specifically))*
+        (?:[ ](?:for|to|on|with|as|in)\b|:)
+      | use[ -]cases?[ ]?: | keywords?[ ]?: | activat(?:es|ed|ion)[ ]?(?::|on\b|for\b|by\b|with\b)
+      | trigger(?:s|ed|ing)?[ ]?(?::|：|["'“‘]
+          |(?:on|by|for|if|with|include|includes|words?|phrases?|keywords?|terms?|this)\b)
+      | (?:useful|ideal|best|perfect|suited|suitable|good|great|helpful|intended|appropriate)[ ](?:for|if)\b
+      | applies[ ](?:to|if)\b | if[ ](?:the[ ]|a[ ])?(?:users?|you|someone|asked)\b
+      | users?[ ](?:asks?|wants?|needs?|says?|mentions?|requests[ ](?:a|an|to))\b
+      | for[ ](?:any[ ]|all[ ])?(?:requests|questions|tasks)[ ](?:like|about|such|that|involving)\b
+      | (?:before|after)[ ](?:you\b|any\b|every\b|\w{3,}ing\b)
+    )""",
+    re.VERBOSE,
+)
+_CHINESE = re.compile(
+    r"""
+      (?:触发|觸發)(?![器])
+    | [适適](?:用|合)(?!性) | (?:使用|应用|應用)(?:场景|場景|时机|時機|[于於]) | 何[时時] | (?:关键|關鍵)[词詞字][:：]
+    | (?<![相应應适適恰正充担擔])[当當](?![前地天日年作成做然])[^。；\n]{2,200}?(?:[时時]|使用)
+    | (?:在|需要|想要|如果|若|遇到)[^。；\n]{2,200}?
+      (?<![实實及同临臨超小定即按准暂耗计延])[时時](?![间間序区區长段钟效])
+    | [时時前后後][，,]?[ ]?(?:请|請|应|應|可|必须|必須|优先|自动|自動)?
+      (?:使用|调用|調用|启用|啟用|激活|加载|用(?![户戶于於]))
+    | (?:用户|用戶|使用者)(?:说|說|提到|提及|询问|詢問|要求|请求|請求|想|需要|希望)
+    | (?:^|(?<=[。；;.]))[ ]?(?:可|主要|专门)?用[于於] | 使用(?:此|本|该|該|这个)[ ]?(?:技能|skill)
+    """,
+    re.VERBOSE,
+)
+_OTHER_LANGUAGES = re.compile(
+    r"""
+      \b(?: когда | коли | использу(?:й|йте|ется|ть) | применя(?:й|йте|ется|ть) | триггер\w*
+          | quando | cuando | quand | lorsqu\w* | wenn | wanneer | gdy | kiedy | khi
+          | (?:usar|usa|use|utilizar|[uú]sal[oa])[ ]para | utiliser[ ]pour | verwenden | gatilhos? )\b
+    | とき | 時に | 場合 | 際に | トリガー | 때 | 경우 | 트리거 | 시[ ]사용
+    """,
+    re.VERBOSE,
+)
+
+
+def find_cue(description: str) -> int | None:
+    """The offset of the first words that say when to use the skill, or None if there are none."""
+    # Folded line by line, the text keeps its offsets.
+    text = description.lower().replace("\n", " ")
+    patterns = (_ENGLISH, _OTHER_LANGUAGES) if text.isascii() else (_ENGLISH, _CHINESE, _OTHER_LANGUAGES)
+    first = None
+    for pattern in patterns:
+        if found := _first_positive(pattern, text):
+            first = found.start() if first is None else min(first, found.start())
+            if text.isascii():
+                break
+    return first
+
+
+_NEGATED = re.compile(r"(?:\b(?:not|never|don't|skip|avoid)\b[^.;,:—]{0,24}|不|勿|不要)$")
+
+
+def _first_positive(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Saying when not to use a skill does not say when to use it."""
+    found = (
+        each for each in pattern.finditer(text) if not _NEGATED.search(text, max(each.start() - 32, 0), each.start())
+    )
+    return next(found, None)
