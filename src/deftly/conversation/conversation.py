@@ -104,6 +104,15 @@ class Conversation:
         self._use = cache(use_scores)  # Read once, so that the choice of descriptions holds for the conversation.
 
     @property
+    def openai_tools(self) -> list[dict[str, Any]]:
+        """`tools`, in the shape that OpenAI's Chat Completions takes."""
+        functions = (
+            {"name": tool["name"], "description": tool["description"], "parameters": tool["input_schema"]}
+            for tool in self.tools
+        )
+        return [{"type": "function", "function": function} for function in functions]
+
+    @property
     def grants(self) -> tuple[Rule, ...]:
         return (*self._allow, *(rule for invocation in self.active for rule in invocation.grants))
 
@@ -138,9 +147,10 @@ class Conversation:
                     note = [Message("matches", prompts.NOTHING_LOADED.format(reason=error))]
         return [*self._announce(), *self._match(text), *note]
 
-    def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Answer the model's call of one of `tools`. Whatever goes wrong becomes an error result."""
+    def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
+        """Answer a call of one of `tools`, with `arguments` parsed or as JSON. Any failure is an error result."""
         try:
+            arguments = _parsed(arguments) if isinstance(arguments, str) else arguments
             if name == "Skill":
                 message = self.invoke(_text(arguments, "skill"), _text(arguments, "args", ""), by="model")
                 launching = prompts.LAUNCHING.format(name=message.skills[0])
@@ -227,6 +237,25 @@ class Conversation:
                 case events.HookRan():
                     self.hooks.spend(event)
 
+    def resume(self, earlier: Sequence[Message], this_turn: Sequence[Message] = ()) -> None:
+        """Pick up from the messages that an earlier conversation handed out, and that the context still holds.
+
+        Skills in `this_turn`, which came after the user's last message, are active again. Nothing runs.
+        """
+        heading = prompts.LISTING.format(lines="")
+        for position, message in enumerate((*earlier, *this_turn)):
+            self._described.update(message.skills)
+            if message.kind == "listing" and message.text.startswith(heading):
+                # Use since then must not change the choice of descriptions.
+                self._use = partial(dict.fromkeys, message.skills, 1.0)
+                self._restored_listing = message.text.removeprefix(heading)
+            for name in message.skills if message.kind == "skill" else ():
+                if invocation := self._render_again(name):
+                    if message.text != prompts.ALREADY_LOADED.format(name=name):
+                        self._in_context[name] = message.text
+                    self._keep(replace(invocation, text=self._in_context.get(name, invocation.text)))
+                    self.active += [self.loaded[invocation.skill.name]] if position >= len(earlier) else []
+
     def guess(self, request: str) -> Message | None:
         """The body of the one skill that plainly fits, for a model with no tools. Never one that has commands."""
         match = self.library.index.clear_winner(request, self._may_suggest)
@@ -300,13 +329,16 @@ class Conversation:
         return Fork(invocation.skill, child, [*listing, child._enter(invocation)], role)
 
     def _reload(self, event: events.Invoked) -> None:
-        try:
-            skill = self.library.get(event.skill)
-            invocation = render(self.library, skill, skill.read(), "", "user", session_id=self.id)
-        except DeftlyError as error:
-            self._diagnose(Diagnostic("skill-not-restored", "warning", event.skill, 1, str(error)))
-        else:
+        if invocation := self._render_again(event.skill):
             self._keep(replace(invocation, text=event.instructions, instructions=event.instructions))
+
+    def _render_again(self, name: str) -> Invocation | None:
+        try:
+            skill = self.library.get(name)
+            return render(self.library, skill, skill.read(), "", "user", session_id=self.id)
+        except DeftlyError as error:
+            self._diagnose(Diagnostic("skill-not-restored", "warning", name, 1, str(error)))
+            return None
 
     def _keep(self, invocation: Invocation) -> None:
         self.loaded.pop(invocation.skill.name, None)
@@ -378,6 +410,15 @@ class Conversation:
     def _diagnose(self, diagnostic: Diagnostic) -> None:
         self.diagnostics.append(diagnostic)
         self.emit(events.Diagnosed(diagnostic))
+
+
+def _parsed(arguments: str) -> Mapping[str, Any]:
+    import json
+
+    try:
+        return json.loads(arguments)  # type: ignore[no-any-return]
+    except (ValueError, RecursionError):
+        raise Refusal("The arguments are not valid JSON. Call the tool again with a JSON object.") from None
 
 
 def _text(arguments: Mapping[str, Any], key: str, default: str | None = None) -> str:
