@@ -14,16 +14,18 @@ def is_active(patterns: tuple[str, ...], touched: Collection[str]) -> bool:
         return not patterns
     from pathspec import GitIgnoreSpec
 
-    lines = [line.removeprefix("./") for pattern in patterns for line in islice(_expand(pattern), _MAX_EXPANSIONS)]
+    lines = [
+        line.removeprefix("./") for pattern in patterns for line in islice(expand_braces(pattern), _MAX_EXPANSIONS)
+    ]
     try:
         return any(map(GitIgnoreSpec.from_lines(lines).match_file, touched))
     except (ValueError, re.error):  # A pattern that cannot be read matches nothing.
         return False
 
 
-def _expand(pattern: str) -> Iterator[str]:
+def expand_braces(pattern: str) -> Iterator[str]:
     if pattern.count("{") > 20 or not (found := _BRACES.search(pattern)):
         yield pattern
         return
     for choice in found[1].split(","):
-        yield from _expand(pattern[: found.start()] + choice + pattern[found.end() :])
+        yield from expand_braces(pattern[: found.start()] + choice + pattern[found.end() :])
