@@ -13,9 +13,9 @@ from deftly.diagnostics import DeftlyError, Refusal
 
 # Each command is `command` in the module of its name, imported only when it is used.
 SECTIONS = {
-    "Use skills": ["prompt", "list", "search", "load"],
+    "Use skills": ["prompt", "list", "search", "load", "show"],
     "Run them": ["trust"],
-    "Check them": ["lint"],
+    "Check them": ["cost", "lint", "doctor", "switch"],
     "From other agents": ["serve", "hook"],
 }
 

@@ -12,10 +12,10 @@ from deftly.library.usage import use_scores
 from deftly.skill import Skill
 from deftly.skill.restrictions import boolean
 
-BUNDLED_COLUMNS = 6_317
+BUNDLED_COLUMNS = 6_315
 """What the skills that come with Claude Code 2.1.358 keep of the budget, however short it runs."""
 
-_UNREMOVABLE_COLUMNS = 142
+_UNREMOVABLE_COLUMNS = 276
 _NO_BUNDLED_VARIABLE = "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS"
 
 
@@ -27,6 +27,7 @@ class ClaudeCode:
         origins = usual_origins(library.project, library.root)
         self._folders = {origin.folder for origin in origins if os.path.dirname(origin.folder)[-7:] != ".agents"}
         if as_installed:
+            self._folders |= {skill.origin.folder for skill in library.skills if skill.origin.scope == "given"}
             self._folders |= {origin.folder for origin in library.origins if origin.scope == "given"}
 
     def name(self, skill: Skill) -> str | None:
@@ -63,13 +64,17 @@ class ClaudeCode:
         return Lines(settings._replace(overrides=overrides), {skill.name for skill in skills})
 
     @cached_property
-    def offered(self) -> list[Skill]:
+    def winners(self) -> dict[str, Skill]:
         """Under their names there. A skill that deftly finds shadowed wins if Claude Code cannot see its rival."""
         winners: dict[str, Skill] = {}
         for skill in (*self._library.skills, *self._library.shadowed):
             if name := self.name(skill):
                 winners.setdefault(name, skill._replace(name=name, user_only=_header_says_user_only(skill)))
-        visible = (skill for skill in winners.values() if self.lines.visibility(skill) in ("on", "name-only"))
+        return winners
+
+    @cached_property
+    def offered(self) -> list[Skill]:
+        visible = (skill for skill in self.winners.values() if self.lines.visibility(skill) in ("on", "name-only"))
         return sorted((skill for skill in visible if not skill.paths), key=_place_in_listing)
 
     def listing(self, context_window: int = DEFAULT_WINDOW) -> Listing:

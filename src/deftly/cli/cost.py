@@ -1,0 +1,81 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from deftly import Library
+from deftly.cli import output
+from deftly.cli.options import json_option, library_options, window_option
+from deftly.text import counted
+
+if TYPE_CHECKING:
+    from deftly.check.cost import Budget, Cost
+
+_SHOWN = 20
+_ORDERS = {"description": "resident_chars", "body": "body_chars", "files": "support_bytes"}
+
+
+@click.command(
+    "cost", epilog=output.examples("deftly cost", "deftly cost --sort body --all", "deftly cost --context-window 32000")
+)
+@click.option("--sort", type=click.Choice(list(_ORDERS)), default="description", help="Which tier orders the skills.")
+@click.option("--all", "everything", is_flag=True, help=f"Show every skill, not the largest {_SHOWN}.")
+@library_options
+@window_option
+@json_option
+def command(library: Library, sort: str, everything: bool, context_window: int, as_json: bool) -> None:
+    """Measure each tier, for each skill and in total.
+
+    Prints figures and names, never a skill's content or path, so the output is safe to share.
+    """
+    from deftly.check.cost import measure
+
+    cost = measure(library, context_window, progress=output.progress)
+    skills = sorted(cost.skills, key=lambda skill: -getattr(skill, _ORDERS[sort]))
+    if as_json:
+        output.as_json(cost.summary() | {"per_skill": list(map(vars, skills))})
+    else:
+        shown = skills if everything else skills[:_SHOWN]
+        rows = [
+            (
+                skill.name,
+                *(f"{size:,}" for size in (skill.resident_chars, skill.body_chars, skill.support_bytes)),
+                ", ".join(["user-only"] * skill.user_only + ["over the cap"] * skill.over_cap),
+            )
+            for skill in shown
+        ]
+        if rows:
+            output.table(["skill", "resident chars", "body chars", "file bytes", ""], rows, right=[1, 2, 3])
+            output.say(f"… and {len(skills) - len(shown):,} more: --all shows them.\n" if shown != skills else "")
+        _totals(cost, library.settings.description_cap)
+    # A diagnostic holds a path and may quote a header, so here they are only counted.
+    if errors := sum(found.severity == "error" for found in library.diagnostics):
+        output.note(f"{counted(errors, 'file')} could not be loaded or counted: `deftly doctor` says why.", dim=True)
+
+
+def _totals(cost: "Cost", cap: int) -> None:
+    total = cost.total
+    tiers = [
+        ("1 resident descriptions", f"{total('resident_chars'):,} chars", total("estimated_resident_tokens")),
+        ("2 bodies", f"{total('body_chars'):,} chars", total("estimated_body_tokens")),
+        ("3 supporting files", f"{total('support_bytes'):,} bytes", None),
+    ]
+    paid = ["in every request", "when a skill loads", f"when read ({counted(total('support_files'), 'file')})"]
+    rows = [
+        (tier, size, "" if tokens is None else f"~{tokens:,}", when)
+        for (tier, size, tokens), when in zip(tiers, paid, strict=True)
+    ]
+    output.table(["tier", "size", "tokens (estimate)", "paid"], rows, right=[1, 2])
+    output.say(
+        f"\n{counted(len(cost.skills), 'skill')}: {total('user_only'):,} user-only,"
+        f" {total('over_cap'):,} over the cap of {cap:,} characters."
+        + (f" The bodies are {cost.body_ratio:,} times the resident tier." if cost.body_ratio else "")
+    )
+    output.say(f"\nThe listing's budget, for a window of {cost.context_window:,} tokens", bold=True)
+    output.say(f"deftly       {_spent(cost.budget, 'sent only when a request fits')}")
+    output.say(f"Claude Code  {_spent(cost.claude_code, 'erased')}")
+
+
+def _spent(budget: "Budget", fate: str) -> str:
+    text = f"{budget.used:,} of {budget.limit:,} characters ({budget.used / max(budget.limit, 1):.0%})"
+    text += f", {budget.bundled:,} of them for its own skills" if budget.bundled else ""
+    return text + (f"; {counted(budget.undescribed, 'description')} {fate}" if budget.undescribed else "")
