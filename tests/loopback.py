@@ -51,7 +51,8 @@ def call(tool: str, /, **tool_input) -> Reply:
 
 
 def failure(status: int, message: str = "Scripted failure.", retry_after: float | None = 0.01) -> Reply:
-    return Reply(message, status=status, headers={} if retry_after is None else {"retry-after": str(retry_after)})
+    headers = {} if retry_after is None else {"retry-after-ms": str(round(retry_after * 1000))}
+    return Reply(message, status=status, headers=headers)
 
 
 class Part(NamedTuple):
@@ -283,4 +284,7 @@ def _parts(message: dict) -> Iterator[Part]:
         elif block["type"] == "tool_result":
             yield Part("result", _text(block.get("content")))
     for each in message.get("tool_calls") or []:
-        yield Part("call", f"{each['function']['name']} {each['function']['arguments']}")
+        name, arguments = each["function"]["name"], each["function"]["arguments"]
+        with suppress(ValueError):
+            arguments = json.dumps(json.loads(arguments))
+        yield Part("call", f"{name} {arguments}")

@@ -290,7 +290,7 @@ class Conversation:
             raise Refusal(f"An active skill disallows {rule} until the user's next message.")
         if self._wants_fork(document):
             check_nesting(skill, self._lineage)
-        run_commands = partial(self._shell.run_inline, stop=self.stop) if self._shell else self._run_commands
+        run_commands = self._shell.run_inline if self._shell else self._run_commands
         return render(
             self.library,
             skill,
@@ -355,7 +355,9 @@ class Conversation:
         for found in invocation.diagnostics:
             self._diagnose(found)
         text = prompts.ALREADY_LOADED.format(name=name) if repeated else invocation.text
-        self.emit(events.Invoked(name, invocation.by, invocation.arguments, len(text), repeated, invocation.instructions))
+        self.emit(
+            events.Invoked(name, invocation.by, invocation.arguments, len(text), repeated, invocation.instructions)
+        )
         return Message("skill", text, (name,))
 
     def _announce(self) -> list[Message]:

@@ -38,8 +38,6 @@ class Host(Protocol):
         grants: Sequence[Rule],
         forbidden: Sequence[Rule],
         /,
-        *,
-        stop: threading.Event,
     ) -> Sequence[str]: ...
 
     def run(
