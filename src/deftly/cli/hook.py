@@ -145,7 +145,7 @@ def _install(scope: Place, folders: Sequence[str], trust: bool, settings: list[s
         output.as_json({"path": str(path), "command": line, "changed": changed})
         return
     host = ClaudeCode(library, as_installed=True)
-    offered, described = len(host.offered()), len(host.listing().described)
+    offered, described = len(host.offered), len(host.listing().described)
     output.progress.clear()
     output.say(f"The hook is {'now' if changed else 'already'} in {output.short_path(path)}.")
     output.say(f"Claude Code finds {counted(offered, 'skill')} here, and has room to describe about {described:,}.")

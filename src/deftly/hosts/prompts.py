@@ -10,16 +10,19 @@ INSTRUCTIONS = (
 NO_COMMANDS = "this server runs no commands"
 TOO_MANY_TO_LIST = "There are {count:,} skills, too many to list. Give a query that describes the task."
 NO_SKILLS = "This server has no skills."
-FILES = "This skill's files, for read_skill_file:\n{files}"
-MORE_FILES = "… and {count:,} more. Give read_skill_file a folder to list it."
+FILES = "This skill's files, for {tool}:\n{files}"
+MORE_FILES = "… and {count:,} more. Give a folder as the path to list it."
 NO_SUCH_FILE = "{skill} has no file {path}. Its files are:\n{files}"
 MORE_TEXT = "\n[{count:,} more characters. Call again with offset {offset}.]"
-BINARY_FILE = "{path} is not text ({type}, {size:,} bytes). A program can fetch it as the resource {uri}."
+NOT_TEXT = "{path} is not UTF-8 text ({type}, {size:,} bytes), so it cannot be shown."
+NOT_LOADED = "{skill} is not loaded. Load it with the Skill tool first."
+NOT_APPROVED = "The user did not approve this call. {reason}"
+
+_SKILL = {"type": "string", "description": "The skill's name."}
 
 
-def tools() -> list[Tool]:
+def mcp_tools() -> list[Tool]:
     """They stay in a client's context all the time, so they are short and name no skill."""
-    name = {"type": "string", "description": "The skill's name, as search_skills gave it."}
     return [
         {
             "name": "search_skills",
@@ -39,23 +42,27 @@ def tools() -> list[Tool]:
             "input_schema": {
                 "type": "object",
                 "properties": {
-                    "skill": name,
+                    "skill": _SKILL,
                     "args": {"type": "string", "description": "Arguments for the skill, if it takes any."},
                 },
                 "required": ["skill"],
             },
         },
-        {
-            "name": "read_skill_file",
-            "description": "Read one of a skill's files, such as a reference or a script. Nothing is run.",
-            "input_schema": {
-                "type": "object",
-                "properties": {
-                    "skill": name,
-                    "path": {"type": "string", "description": "Within the skill, such as references/api.md."},
-                    "offset": {"type": "integer", "minimum": 0, "description": "The character to start from."},
-                },
-                "required": ["skill", "path"],
-            },
-        },
+        file_tool("read_skill_file"),
     ]
+
+
+def file_tool(name: str) -> Tool:
+    return {
+        "name": name,
+        "description": "Read one of a skill's files, such as a reference or a script. Nothing is run.",
+        "input_schema": {
+            "type": "object",
+            "properties": {
+                "skill": _SKILL,
+                "path": {"type": "string", "description": "Within the skill, such as references/api.md."},
+                "offset": {"type": "integer", "minimum": 0, "description": "The character to start from."},
+            },
+            "required": ["skill", "path"],
+        },
+    }

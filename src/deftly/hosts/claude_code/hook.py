@@ -50,7 +50,7 @@ class Prompt(NamedTuple):
 def matches_for(
     library: Catalog, prompt: str, session: Session, context_window: int = DEFAULT_WINDOW
 ) -> Message | None:
-    """The skills that fit, that Claude Code's model can invoke, and that it has not been told of, by their names there."""
+    """The skills that fit, that Claude Code can invoke, and that it has not been told of, by their names there."""
     host = ClaudeCode(library, as_installed=True)
 
     def may_suggest(skill: Skill) -> bool:
@@ -58,7 +58,7 @@ def matches_for(
         if name is None or (skill.paths and name not in session.named):
             return False
         there = skill._replace(name=name)
-        return library.lines.visibility(there) == "on" and not denying_rule(there, library.settings.deny)
+        return host.lines.visibility(there) == "on" and not denying_rule(there, library.settings.deny)
 
     def unseen() -> Iterator[Skill]:
         for match in library.index.fitting(prompt, CANDIDATES, may_suggest):

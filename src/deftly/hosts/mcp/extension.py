@@ -1,4 +1,4 @@
-"""The skills extension (SEP-2640): a listing in pages, a digest of every file, and the files as `skill://` resources."""
+"""The skills extension (SEP-2640): a listing in pages, a digest of every file, and files as `skill://` resources."""
 
 import hashlib
 from base64 import b64encode
@@ -12,7 +12,7 @@ from mcp.extensions.skills import types as wire
 
 from deftly.diagnostics import BadFile, Refusal
 from deftly.files import read_bytes
-from deftly.hosts.mcp.files import ENTRY, MAX_FILE_BYTES, media_type, own_files
+from deftly.hosts.files import ENTRY, MAX_FILE_BYTES, media_type, own_files
 from deftly.hosts.mcp.normal import MAX_DESCRIPTION_CHARS, Normal, normalise
 from deftly.hosts.mcp.shelf import Shelf, report
 from deftly.skill import Skill

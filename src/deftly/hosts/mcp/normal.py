@@ -14,7 +14,7 @@ from mcp.extensions.skills.types import is_skill_name
 from deftly.conversation.prompts import NOT_RUN
 from deftly.diagnostics import BadFile
 from deftly.files import decode, read_bytes
-from deftly.hosts.mcp.files import ENTRY
+from deftly.hosts.files import ENTRY
 from deftly.library.trust import Trust
 from deftly.skill import Document, Skill, yaml
 from deftly.skill.commands import find_commands

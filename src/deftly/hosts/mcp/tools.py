@@ -1,35 +1,30 @@
 """For clients without the extension: tools for the model, and prompts for the skills that only a user may start."""
 
-import posixpath
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 import mcp_types as types
 
 from deftly.conversation.prompts import NOTHING_FOUND
-from deftly.diagnostics import BadFile, DeftlyError, Refusal
-from deftly.files import decode, read_bytes
+from deftly.diagnostics import DeftlyError, Refusal
+from deftly.files import read_bytes
 from deftly.hosts import prompts
-from deftly.hosts.mcp.extension import uri_of
-from deftly.hosts.mcp.files import ENTRY, MAX_FILE_BYTES, media_type, own_files
+from deftly.hosts.arguments import argument
+from deftly.hosts.files import ENTRY, media_type, named, own_files, read_page, within
 from deftly.hosts.mcp.shelf import Shelf
 from deftly.library import DEFAULT_WINDOW
 from deftly.library.usage import use_scores
 from deftly.text import shorten
 
-PAGE_CHARS = 50_000
-_FILES_NAMED = 100
 _MAX_RESULTS = 50
 _MAX_IMAGE_BYTES = 3_750_000  # Five million in base64, the most that Anthropic's API takes.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-_Value = TypeVar("_Value", str, int)
-
 
 def definitions() -> list[types.Tool]:
     harmless = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    return [types.Tool(**tool, annotations=harmless) for tool in prompts.tools()]
+    return [types.Tool(**tool, annotations=harmless) for tool in prompts.mcp_tools()]
 
 
 def call_tool(shelf: Shelf, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -65,7 +60,7 @@ def get_prompt(shelf: Shelf, params: types.GetPromptRequestParams) -> types.GetP
 
 
 def _search(shelf: Shelf, arguments: Mapping[str, Any]) -> list[types.ContentBlock]:
-    query, limit = _argument(arguments, "query", ""), _argument(arguments, "limit", 8)
+    query, limit = argument(arguments, "query", str, ""), argument(arguments, "limit", int, 8)
     skills, lines = list(shelf.served().values()), shelf.library.lines
     if not skills:
         return _texts(prompts.NO_SKILLS)
@@ -78,49 +73,18 @@ def _search(shelf: Shelf, arguments: Mapping[str, Any]) -> list[types.ContentBlo
 
 
 def _load(shelf: Shelf, arguments: Mapping[str, Any]) -> list[types.ContentBlock]:
-    skill, document = shelf.open(_argument(arguments, "skill", ""))
-    body = shelf.render(skill, document, _argument(arguments, "args", ""), "model")
+    skill, document = shelf.open(argument(arguments, "skill", str))
+    body = shelf.render(skill, document, argument(arguments, "args", str, ""), "model")
     others = [path for path in own_files(skill) if path != ENTRY]
-    return _texts(body, prompts.FILES.format(files=_named(others))) if others else _texts(body)
+    return _texts(body, prompts.FILES.format(tool="read_skill_file", files=named(others))) if others else _texts(body)
 
 
 def _read(shelf: Shelf, arguments: Mapping[str, Any]) -> list[types.ContentBlock]:
-    skill, _ = shelf.open(_argument(arguments, "skill", ""))
-    given, offset = _argument(arguments, "path", ""), max(_argument(arguments, "offset", 0), 0)
-    # A body writes its paths from the base directory, and the model copies them.
-    path = given.removeprefix(shelf.base(skill))
-    path = posixpath.normpath((path if path == given else f".{path}").replace("\\", "/"))
-    files = own_files(skill)
-    if path not in files:
-        if below := [name for name in files if path == "." or name.startswith(f"{path}/")]:
-            return _texts(_named(below))
-        raise Refusal(prompts.NO_SUCH_FILE.format(skill=skill.name, path=shorten(given, 200), files=_named(files)))
-    data, kind = read_bytes(files[path], MAX_FILE_BYTES), media_type(path)
-    if kind in _IMAGES and len(data) <= _MAX_IMAGE_BYTES:
-        return [types.ImageContent(data=b64encode(data).decode(), mime_type=kind)]
-    try:
-        text = decode(data, path)
-    except BadFile:
-        uri = uri_of(shelf.name_of(skill), path)
-        return _texts(prompts.BINARY_FILE.format(path=path, type=kind, size=len(data), uri=uri))
-    end = offset + PAGE_CHARS
-    rest = prompts.MORE_TEXT.format(count=len(text) - end, offset=end) if end < len(text) else ""
-    return _texts(text[offset:end] + rest)
-
-
-def _named(paths: Iterable[str]) -> str:
-    lines = [f"- {path}" for path in sorted(paths, key=lambda path: path.count("/"))]
-    rest = [prompts.MORE_FILES.format(count=len(lines) - _FILES_NAMED)] if len(lines) > _FILES_NAMED else []
-    return "\n".join(lines[:_FILES_NAMED] + rest)
-
-
-def _argument(arguments: Mapping[str, Any], key: str, default: _Value) -> _Value:
-    value = arguments.get(key)
-    if value is None and key in ("skill", "path"):
-        raise Refusal(f"`{key}` is missing. Call the tool again with it.")
-    if value is not None and not isinstance(value, type(default)):
-        raise Refusal(f"`{key}` must be {'a string' if isinstance(default, str) else 'a whole number'}. Call again.")
-    return default if value is None else value
+    skill, _ = shelf.open(argument(arguments, "skill", str))
+    path = within(shelf.base(skill), argument(arguments, "path", str))
+    if (kind := media_type(path)) in _IMAGES and (file := own_files(skill).get(path)):
+        return [types.ImageContent(data=b64encode(read_bytes(file, _MAX_IMAGE_BYTES)).decode(), mime_type=kind)]
+    return _texts(read_page(skill, path, argument(arguments, "offset", int, 0)))
 
 
 def _texts(*texts: str) -> list[types.ContentBlock]:
