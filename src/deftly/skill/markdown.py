@@ -17,7 +17,7 @@ class Regions:
     """The code fences, code spans and HTML comments of a text, in order. Offsets count characters."""
 
     def __init__(self, text: str) -> None:
-        self.all = _with_comments(text, _code(text))
+        self.all = _with_comments(text, _code(text)) if "<!--" in text else _code(text)
         self._starts = [region.start for region in self.all]
 
     def at(self, offset: int) -> Region | None:

@@ -31,7 +31,7 @@ _AMOUNT = re.compile(
 _QUOTED = r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+")"""
 _CODE = re.compile(
     rf"""
-      \b[gmn]?awk (?: \s++(?: -[Fv]\s*+(?:{_QUOTED}|[^\s'"])++ | -\S++ | \\ ) )*+ \s*+(?P<program>{_QUOTED})
+      \b[gmn]?awk (?: \s++(?: -[Fv]\s*+(?:{_QUOTED}|[^\s'"])++ | -\S++ | \\ ) ){{0,40}}+ \s*+(?P<program>{_QUOTED})
     | (?P<action>\{{\s*print[f ][^{{}}\n]*\}})
     | \b(?:dirname|basename|realpath|readlink[ ]-f)[ ]+(?:--[ ]+)?(?P<script>"?\$0)
     """,
@@ -52,8 +52,13 @@ def positional_offsets(document: Document, is_command: bool) -> set[int]:
     if not candidates or not (declared or indexed or "$0" in body):
         return set()
 
-    for amount in _AMOUNT.finditer(body):
-        candidates.difference_update(range(*amount.span()))
+    # No amount crosses a line, and the pattern is too slow to run over those that hold no candidate.
+    end = -1
+    for offset in sorted(candidates):
+        if offset > end:
+            end = len(body) if (newline := body.find("\n", offset)) < 0 else newline
+            for amount in _AMOUNT.finditer(body, body.rfind("\n", 0, offset) + 1, end):
+                candidates.difference_update(range(*amount.span()))
     for code in _CODE.finditer(body):
         candidates.difference_update(range(*code.span(code.lastgroup or 0)))
     regions = Regions(body)
