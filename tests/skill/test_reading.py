@@ -58,6 +58,10 @@ def test_no_slip_lifts_disallowed_tools(before, after, value):
     assert Rule("Bash") in rules or any(rule.tool == "Bash" for rule in rules if "(" in value)
 
 
+def test_an_example_in_a_file_with_no_header_restricts_nothing():
+    assert not parse_document("Write:\n\n```yaml\ndisable-model-invocation: true\n```\n", "new-skill.md").user_only
+
+
 def test_a_restriction_just_past_a_stray_closer_holds():
     document = parse("description: D", "disable-model-invocation: true\n---\nBody.")
     assert document.user_only
@@ -150,6 +154,7 @@ ALIAS_BOMB = "a: &a [x, x]\n" + "".join(
         (b"x" * 1_000_001, "file-too-large"),
         (b"---\ndescription: " + b"x" * 70_000 + b"\n---\n", "header-too-large"),
         (f"---\n{ALIAS_BOMB}---\n".encode(), "header-too-complex"),
+        (b"---\n" + b"- disallowed-tools\n" * 3_000 + b"---\n", "header-too-complex"),
         (b"---\nhooks: &a [*a]\n---\n", "header-too-complex"),
         (b"---\nx: " + b"[" * 30_000 + b"]" * 30_000 + b"\n---\n", "header-too-complex"),
         (b"---\nx:\n" + b"- " * 30_000 + b"\n---\n", "header-too-complex"),

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deftly import Refusal
 from deftly.skill.arguments import split_arguments
 from deftly.skill.document import parse_document
 from deftly.skill.render import prepare
@@ -98,6 +99,11 @@ def test_an_undeclared_skill_takes_positions_only_when_it_shows_so(body, filled)
 )
 def test_only_live_commands_are_found(body, commands):
     assert [str(command) for command in template(body).commands] == commands
+
+
+def test_a_body_of_endless_commands_is_refused():
+    with pytest.raises(Refusal, match="200 commands"):
+        template("!`date` " * 100_000)
 
 
 def test_arguments_taken_only_by_a_command_that_did_not_run_are_appended():

@@ -127,8 +127,10 @@ def parse_document(text: str, path: str) -> Document:
         message = f"The header has {end - start:,} characters and the limit is {MAX_HEADER_CHARS:,}. Shorten it."
         raise BadFile("header-too-large", path, first_line, message)
 
-    # A restriction may sit just past a header that closed early, or anywhere near one that has no proper ends.
-    reach = min(_end_of_fields(text, body_start), end + MAX_HEADER_CHARS) if closer else MAX_HEADER_CHARS
+    # A restriction may sit just past a header that closed early, or anywhere in the opening of a file whose header
+    # has no proper ends. One in a code fence is an example.
+    reach = _end_of_fields(text, body_start) if closer else len(text.partition("```")[0])
+    reach = min(reach, end + MAX_HEADER_CHARS)
     try:
         header = read_header(text[start:end], first_line, warn)
         restrictions.enforce(header, text[start : reach if reach > body_start else end], first_line, warn)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from deftly.diagnostics import Diagnostic
+from deftly.diagnostics import Diagnostic, Refusal
 from deftly.skill.arguments import split_arguments
 from deftly.skill.commands import Command, Inserted, find_commands
 from deftly.skill.document import Document
 from deftly.skill.positions import BARE_POSITION, positional_offsets
+
+MAX_COMMANDS = 200
 
 
 class Template(NamedTuple):
@@ -41,8 +43,10 @@ def prepare(document: Document, arguments: str, variables: Mapping[str, str], *,
     parts: list[str | Command] = []
     diagnostics = []
     position = 0
-    for site in find_commands(body):
+    for count, site in enumerate(find_commands(body), 1):
         line = document.line_at(document.body_start + site.start)
+        if count > MAX_COMMANDS:
+            raise Refusal(f"{document.path}:{line}: A body may hold {MAX_COMMANDS} commands. Move them to a script.")
         if site.live:
             parts.append(in_text.text(position, site.start))
             parts.append(Command(tuple(in_commands.parts(site.script_start, site.script_end)), line))

@@ -8,9 +8,11 @@ from typing import Any
 from deftly.skill.fields import Field
 from deftly.skill.header import Warn, repaired_value
 from deftly.skill.rules import parse_rules
+from deftly.skill.yaml import TooComplex
 
 USER_ONLY = "disable-model-invocation"
 DISALLOWED = "disallowed-tools"
+_MAX_STATEMENTS = 50
 
 # A key counts at the start of a line, or after a flow mapping's bracket or comma.
 _STATED = re.compile(
@@ -32,7 +34,9 @@ def enforce(values: dict[str, Any], source: str, first_line: int, warn: Warn) ->
     lowered = source.lower()
     if "disable" not in lowered and "disallow" not in lowered:
         return
-    for name, field in _stated(source, first_line):
+    for count, (name, field) in enumerate(_stated(source, first_line), 1):
+        if count > _MAX_STATEMENTS:
+            raise TooComplex(f"it states restrictions more than {_MAX_STATEMENTS} times")
         value = repaired_value(field)
         if name == USER_ONLY:
             if boolean(value) is None:
