@@ -9,6 +9,7 @@ from deftly.agent.approval import Approve
 from deftly.agent.events import Asked, Call, Compacted, Entry, Finished, Started, Stop
 from deftly.agent.loop import Budget, Loop
 from deftly.agent.model import History, Model, ModelError
+from deftly.agent.review import Share, shares
 from deftly.agent.toolbox import BUILT_IN, ExtraTool, Toolbox
 from deftly.agent.trace import Trace, TraceWriter, traces_folder
 from deftly.conversation import Conversation
@@ -50,7 +51,7 @@ class Agent:
     ) -> None:
         if unknown := set(tools) - set(BUILT_IN):
             raise DeftlyError(f"There is no tool {min(unknown)}. Choose from: {', '.join(BUILT_IN)}.")
-        self.shell = shell or Shell(library)
+        self.model, self.shell = model, shell or Shell(library)
         self.conversation = Conversation(
             library,
             context_window=context_window,
@@ -73,7 +74,8 @@ class Agent:
             path = resume.path if resume else traces_folder() / f"{self.conversation.id}.jsonl"
             self.trace = TraceWriter(path, [model.api_key])
             self.conversation.hooks.facts["transcript_path"] = str(path)
-        self._started: Started | None = Started(self.conversation.id, str(library.project), str(model))
+        folders = tuple(origin.folder for origin in library.origins if origin.scope == "given")
+        self._started: Started | None = Started(self.conversation.id, str(library.project), str(model), folders)
 
     def __enter__(self) -> Self:
         return self
@@ -86,10 +88,9 @@ class Agent:
     def history(self) -> History:
         return self._loop.history
 
-    @property
-    def overhead(self) -> str:
-        """What every request holds besides the history: the system prompt and the tools' definitions."""
-        return f"{self._loop.system}{self._loop.toolbox.definitions}"
+    def shares(self) -> list[Share]:
+        """What fills the context, by tier and by skill."""
+        return shares(f"{self._loop.system}{self._loop.toolbox.definitions}", self.history.entries)
 
     async def run(self, request: str) -> Finished:
         """One turn. A model's failure is the stop "error"; a `/name` that cannot be loaded raises `Refusal`."""
@@ -97,7 +98,10 @@ class Agent:
             raise DeftlyError("The request is empty. Say what you want done.")
         budget = Budget(*self._limits)
         self._loaded = []
-        self._begin(Asked(request))
+        if self._started:
+            self._emit(self._started)
+            self._started = None
+        self._emit(Asked(request))
         try:
             return self._finish(budget, *await self._loop.turn(request, budget))
         except ModelError as error:
@@ -111,12 +115,6 @@ class Agent:
     async def compact(self, focus: str = "") -> bool:
         """Replace the context with a summary, if there is anything to summarise. Raises `ModelError`."""
         return await self._loop.compact(Budget(*self._limits), focus)
-
-    def _begin(self, event: Event) -> None:
-        if started := self._started:
-            self._started = None
-            self._emit(started)
-        self._emit(event)
 
     def _finish(self, budget: Budget, stop: Stop, detail: str) -> Finished:
         skills = tuple(dict.fromkeys(self._loaded))

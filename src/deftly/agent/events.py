@@ -40,6 +40,8 @@ class Started(Event):
     id: str
     project: str
     model: str
+    folders: tuple[str, ...] = ()
+    """The folders of skills that replaced the usual ones, if any did."""
 
 
 @dataclass(frozen=True)

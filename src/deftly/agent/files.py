@@ -26,7 +26,8 @@ def read(given: Mapping[str, Any]) -> str:
     first = max(given.get("offset", 1), 1)
     if first > len(lines):
         raise Refusal(f"{path} has only {counted(len(lines), 'line')}.")
-    shown, room = [], MAX_CHARS
+    shown: list[str] = []
+    room = MAX_CHARS
     for number, line in enumerate(lines[first - 1 : first - 1 + max(given.get("limit", MAX_LINES), 1)], first):
         if shown and len(line) > room:
             break

@@ -39,6 +39,7 @@ class History:
         self.entries: list[Entry] = []
         self.tokens = 0
         """As the provider last counted, plus an estimate for what has been added since."""
+        self.is_counted = False
         self._messages: list[messages.ModelMessage] = []
         self._converted = 0
         for entry in entries:
@@ -47,7 +48,9 @@ class History:
     def append(self, entry: Entry) -> None:
         self.entries.append(entry)
         counted = entry.usage.total_tokens if isinstance(entry, Replied) else 0
-        self.tokens = counted or self.tokens + estimate_tokens(entry.text)
+        calls = entry.calls if isinstance(entry, Replied) and not counted else ""
+        self.tokens = counted or self.tokens + estimate_tokens(f"{entry.text}{calls}")
+        self.is_counted |= bool(counted)
 
     def messages(self) -> "list[messages.ModelMessage]":
         for entry in self.entries[self._converted :]:

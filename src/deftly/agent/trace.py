@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hint
 from deftly.agent import events as run_events
 from deftly.agent.events import Started, Streamed
 from deftly.conversation import events as conversation_events
-from deftly.conversation.events import Event, InFork, unwrapped
+from deftly.conversation.events import Event, unwrapped
 from deftly.diagnostics import BadFile, DeftlyError, Diagnostic, Refusal
 from deftly.files import StrPath, state_folder, unreadable
 
@@ -39,7 +39,7 @@ class Record(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         head = {"version": FORMAT_VERSION, "time": self.time, "type": type(self.event).__name__}
-        return head | ({"forks": list(self.forks)} if self.forks else {}) | _plain(self.event)
+        return {**head, **({"forks": list(self.forks)} if self.forks else {}), **_plain(self.event)}
 
 
 class Trace(NamedTuple):
@@ -168,7 +168,7 @@ def _lines(path: StrPath) -> Iterator[tuple[int, bytes]]:
 
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) or hasattr(value, "_asdict"):
-        return {name: _plain(getattr(value, name)) for name in _fields(type(value))}
+        return {name: _plain(getattr(value, name)) for name in _fields(value.__class__)}
     return list(map(_plain, value)) if isinstance(value, tuple) else value
 
 
@@ -179,7 +179,7 @@ def _typed(kind: Any, value: Any) -> Any:
         return None if value is None else _typed(arguments[0], value)
     if origin is tuple:
         return tuple(_typed(arguments[0], item) for item in _typed(list, value))
-    if kind is not InFork and (dataclasses.is_dataclass(kind) or hasattr(kind, "_asdict")):
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "_asdict"):
         given = _typed(dict, value)
         return origin(**{name: _typed(inner, given[name]) for name, inner in _fields(origin).items() if name in given})
     if not (value in arguments if origin is Literal else isinstance(value, int | float if kind is float else origin)):

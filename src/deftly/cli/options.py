@@ -5,13 +5,16 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from deftly import DeftlyError, Library, Refusal, Skill
 from deftly.cli import output
 from deftly.library import DEFAULT_WINDOW
+
+if TYPE_CHECKING:
+    from deftly.agent import Model
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes instead of asking.")
@@ -31,6 +34,12 @@ skills_option = click.option(
     metavar="DIR",
     help="Use this folder of skills instead of the usual ones. May repeat.",
 )
+model_option = click.option(
+    "--model",
+    envvar="DEFTLY_MODEL",
+    metavar="PROVIDER:NAME",
+    help="anthropic:NAME, or openai:NAME for any compatible server. Defaults to $DEFTLY_MODEL.",
+)
 trust_option = click.option("--trust", is_flag=True, help="Trust the project, or those folders, for this run.")
 
 
@@ -38,6 +47,20 @@ def open_library(folders: Sequence[str], trust: bool = False) -> Library:
     library = Library(folders or None, trust=trust, progress=output.progress)
     output.progress.clear()
     return library
+
+
+def open_model(spec: str | None) -> "Model":
+    if not spec:
+        raise DeftlyError(
+            "No model is set. Pass --model, or set DEFTLY_MODEL, to one of:\n"
+            "  anthropic:NAME  with ANTHROPIC_API_KEY\n"
+            "  openai:NAME     with OPENAI_API_KEY, or OPENAI_BASE_URL for a local or other compatible server\n"
+            "`deftly prompt` needs no model: it prints the context, to pipe into one."
+        )
+    require_extra("models", "pydantic_ai", "anthropic", "openai", "prompt_toolkit", "regex")
+    from deftly.agent import Model
+
+    return Model(spec)
 
 
 def library_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -101,7 +101,8 @@ class Conversation:
         self._offered: Sequence[Skill] | None = None
         self._described: set[str] = set()
         self._touched: set[str] = set()
-        self._use = cache(use_scores)  # Read once, so that the choice of descriptions holds for the conversation.
+        # Read once, so that the choice of descriptions holds for the conversation.
+        self._use: Callable[[], Mapping[str, float]] = cache(use_scores)
 
     @property
     def openai_tools(self) -> list[dict[str, Any]]:

@@ -23,7 +23,8 @@ MAX_STOP_BLOCKS = 8
 """In one turn. A hook that is never satisfied would otherwise spend the whole step limit."""
 
 _MAX_FEEDBACK_CHARS = 10_000
-_STRICTNESS = ("", "allow", "ask", "deny")
+_Verdict = Literal["", "allow", "ask", "deny"]
+_STRICTEST_FIRST: tuple[_Verdict, ...] = ("deny", "ask", "allow")
 
 
 class Hook(NamedTuple):
@@ -47,7 +48,7 @@ class Hook(NamedTuple):
 class Heard(NamedTuple):
     """What one hook said, or all those of one event."""
 
-    verdict: Literal["", "allow", "ask", "deny"] = ""
+    verdict: _Verdict = ""
     reason: str = ""
     context: str = ""
     input: Mapping[str, Any] | None = None
@@ -124,7 +125,7 @@ class Hooks:
                 said.append(self._run(hook, {**self.facts, "hook_event_name": on, **facts}))
                 if said[-1].input is not None:
                     facts["tool_input"] = rewritten = said[-1].input
-        verdict = max((heard.verdict for heard in said), key=_STRICTNESS.index, default="")
+        verdict: _Verdict = next((each for each in _STRICTEST_FIRST if any(h.verdict == each for h in said)), "")
         reason = "\n\n".join(heard.reason for heard in said if heard.verdict == verdict and heard.reason)
         return Heard(verdict, reason, "\n\n".join(heard.context for heard in said if heard.context), rewritten)
 

@@ -1,0 +1,75 @@
+"""Looking back at a conversation: what fills its context, and how far a skill got in each turn."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from deftly.agent.events import Asked, Compacted, Decided, Entry, Replied, Returned
+from deftly.conversation.events import Event, Invoked, Listed, Matched, Refused
+from deftly.text import estimate_tokens
+
+_PARTS = ("system and tools", "tier 1: listing", "tier 1: matches", "tier 2: body", "tier 3: files", "conversation")
+
+
+class Share(NamedTuple):
+    part: str
+    skill: str
+    tokens: int
+
+
+class Stage(NamedTuple):
+    """The last stage that a skill reached in one turn."""
+
+    request: str
+    stage: str
+    explanation: str
+
+
+def shares(overhead: str, entries: Iterable[Entry]) -> list[Share]:
+    fixed, listing, matches, body, files, talk = _PARTS
+    tokens = Counter({(fixed, ""): estimate_tokens(overhead)})
+    for entry in entries:
+        text, key = entry.text, (talk, "")
+        if isinstance(entry, Replied):
+            text += "".join(f"{call.tool}{call.input}" for call in entry.calls)
+        elif isinstance(entry, Returned):
+            key = (files, entry.skill) if entry.skill else (matches, "") if entry.tool == "SkillSearch" else key
+        elif entry.kind == "skill" and entry.skills:
+            key = (body, entry.skills[0])
+        else:
+            key = ({"listing": listing, "matches": matches}.get(entry.kind, talk), "")
+        tokens[key] += estimate_tokens(text)
+    found = (Share(part, skill, count) for (part, skill), count in tokens.items())
+    return sorted(found, key=lambda share: (_PARTS.index(share.part), -share.tokens))
+
+
+def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
+    unseen = ("unlisted", "Neither the listing nor a match showed it. `deftly show` with --request tells why.")
+    offered, reached, request = unseen, None, None
+
+    def is_it(name: object) -> bool:
+        return str(name).strip().removeprefix("/").casefold() == skill.casefold()
+
+    for event in [*events, Asked("")]:
+        match event:
+            case Asked():
+                if request is not None:
+                    yield Stage(request, *(reached or offered))
+                request, reached = event.text, None
+            case Compacted():
+                offered = unseen
+            case Listed() if any(map(is_it, event.described)):
+                offered = ("described", "The listing described it, and the model did not choose it.")
+            case Listed() if offered is unseen and any(is_it(line[2:]) for line in event.text.splitlines()):
+                offered = ("named", "The listing had room only for its name, and no match described it.")
+            case Matched() if any(map(is_it, event.shown)):
+                offered = ("described", "A match described it, and the model did not choose it.")
+            case Matched() if offered[0] != "described" and any(map(is_it, event.scores)):
+                offered = ("matched", "It fitted the request, but better matches took the room.")
+            case Decided(allowed=False, call=call) if call.tool == "Skill" and is_it(call.input.get("skill")):
+                reached = ("refused", event.reason)
+            case Refused() if is_it(event.skill):
+                reached = ("refused", event.reason)
+            case Invoked() if is_it(event.skill):
+                reached = ("loaded", f"The {event.by} loaded it.")
+                offered = ("in context", "It was loaded in an earlier turn, and not again in this one.")
