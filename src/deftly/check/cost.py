@@ -60,6 +60,8 @@ class Cost:
     context_window: int
     budget: Budget
     claude_code: Budget
+    kept_by_claude_code: frozenset[str]
+    """The names, there, of the skills that keep their description."""
 
     def total(self, field: str) -> int:
         return sum(getattr(skill, field) for skill in self.skills)
@@ -107,6 +109,7 @@ def measure(
         context_window,
         _budget(library.lines, library.offered(), own, own.budget, 0),
         _budget(host.lines, host.offered, theirs, host.budget(context_window), host.bundled_columns),
+        theirs.described,
     )
 
 
@@ -131,7 +134,7 @@ def skill_cost(library: Catalog, skill: Skill, body: str) -> SkillCost:
 
 def _budget(lines: Lines, offered: Sequence[Skill], listing: Listing, limit: int, bundled: int) -> Budget:
     wanting = {skill.name for skill in offered if lines.visibility(skill) == "on"}
-    whole = "\n".join(lines.described(skill) if skill.name in wanting else lines.named(skill) for skill in offered)
+    whole = (lines.described(skill) if skill.name in wanting else lines.named(skill) for skill in offered)
     described = (skill for skill in listing.named if skill.name in listing.described)
     descriptions = sum(columns(lines.described(skill)) - columns(lines.named(skill)) for skill in described)
     return Budget(
@@ -139,7 +142,7 @@ def _budget(lines: Lines, offered: Sequence[Skill], listing: Listing, limit: int
         bundled=bundled,
         names=columns(listing.text) - descriptions,
         descriptions=descriptions,
-        needed=bundled + columns(whole),
+        needed=bundled + sum(map(columns, whole)) + max(len(offered) - 1, 0),
         described=len(listing.described),
         undescribed=len(wanting - listing.described),
     )

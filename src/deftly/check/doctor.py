@@ -91,7 +91,7 @@ def examine(
         _worth_rewriting(library, contents.undescribed, overlaps, usage),
         _failed(usage),
         contents.untrusted(),
-        _never_used(cost, usage),
+        _never_used(library, cost, usage),
     ]
     worst_first = sorted(findings, key=lambda found: ("error", "warning", "info").index(found.severity))
     return Report([found for found in worst_first if found.cases], cost, usage, overlaps)
@@ -120,7 +120,7 @@ class _Contents:
 
     def missing_programs(self) -> Finding:
         cases = self._missing + self._perhaps_missing
-        title = f"Programs that are not on PATH, in {counted(len(cases), 'skill')}"
+        title = f"{counted(len(cases), 'skill')} with programs that are not on PATH"
         remedy = "Install them, or switch the skill off: `deftly switch NAME off`."
         return Finding("missing-program", "warning" if self._missing else "info", title, remedy, cases)
 
@@ -162,7 +162,7 @@ def _cases(diagnostics: Iterable[Diagnostic]) -> list[Case]:
 
 def _broken(library: Catalog) -> Finding:
     cases = _cases(found for found in library.diagnostics if found.severity == "error")
-    remedy = "Nothing in them has any effect until you do as each line says."
+    remedy = "Do as each line says. Until then, nothing in the file has any effect."
     return Finding("broken", "error", f"{counted(len(cases), 'file')} that cannot be loaded", remedy, cases)
 
 
@@ -175,7 +175,7 @@ def _faulty(diagnostics: Sequence[Diagnostic]) -> Finding:
 
 
 def _erased(host: ClaudeCode, cost: Cost, settings: Settings) -> Finding:
-    described, budget = host.listing(cost.context_window).described, cost.claude_code
+    described, budget = cost.kept_by_claude_code, cost.claude_code
     lost = (skill for skill in host.offered if skill.name not in described and host.lines.visibility(skill) == "on")
     cases = [Case(skill.name, path=skill.file) for skill in lost]
     title = f"{counted(len(cases), 'description')} that Claude Code would erase"
@@ -258,8 +258,11 @@ def _failed(usage: Usage) -> Finding:
     return Finding("failed-calls", "info", title, remedy, cases)
 
 
-def _never_used(cost: Cost, usage: Usage) -> Finding:
-    idle = [skill for skill in cost.skills if usage.has_history and not usage.of(skill.name).calls]
+def _never_used(library: Catalog, cost: Cost, usage: Usage) -> Finding:
+    off = {skill.name for skill in library.skills if library.lines.visibility(skill) == "off"}
+    idle = [
+        skill for skill in cost.skills if usage.has_history and not (skill.name in off or usage.of(skill.name).calls)
+    ]
     cases = [Case(skill.name) for skill in sorted(idle, key=lambda skill: -skill.resident_chars)]
     title = f"{counted(len(cases), 'skill')} never used"
     chars = sum(skill.resident_chars for skill in idle)

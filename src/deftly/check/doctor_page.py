@@ -7,11 +7,11 @@ from datetime import date, timedelta
 from heapq import nlargest
 
 from deftly.check import page
-from deftly.check.cost import Budget, Cost
+from deftly.check.cost import Budget, Cost, SkillCost
 from deftly.check.doctor import Case, Finding, Report
 from deftly.check.page import Bar, Content, Html, Tile
 from deftly.check.page.charts import Series
-from deftly.check.usage import Usage
+from deftly.check.usage import Usage, Use
 from deftly.text import counted
 
 MAX_CASES = 1_000
@@ -58,14 +58,14 @@ def _tiles(report: Report) -> Html:
 
 
 def _finding(found: Finding, short_path: Callable[[str], str]) -> Html:
-    def place(case: Case) -> str:
-        return short_path(case.path) + (f":{case.line}" if case.line else "")
+    def subject(case: Case) -> Content:
+        place = short_path(case.path) + (f":{case.line}" if case.line else "")
+        return [case.subject, page.tag("small", place)] if case.subject and place else case.subject or place
 
     cases = found.cases[:MAX_CASES]
     every: dict[str, list[Content]] = {
-        "Skill": [case.subject for case in cases],
-        "File": [place(case) for case in cases],
-        "Detail": [page.prose(case.detail) if case.detail else "" for case in cases],
+        "Where": list(map(subject, cases)),
+        "Why": [page.prose(case.detail) if case.detail else "" for case in cases],
     }
     filled = {heading: cells for heading, cells in every.items() if any(cells)}
     rest = len(found.cases) - len(cases)
@@ -99,9 +99,9 @@ def _overlap(report: Report) -> Html:
     for pair in report.overlaps[:MAX_CASES]:
         if len(names | {pair.first, pair.second}) <= _TOP:
             names |= {pair.first, pair.second}
-            text = f"{pair.first} / {pair.second}, {pair.similarity:.0%} alike: {', '.join(pair.words)}"
+            text = f"{pair.similarity:.0%} · {', '.join(pair.words[:3])}"
             links.append(page.Link(pair.first, pair.second, pair.similarity, text))
-    note = "The closest pairs. A thicker arc means more alike." if links else "No two descriptions compete."
+    note = "The closest pairs: how alike they are, and on which words." if links else "No two descriptions compete."
     return page.card("Competing descriptions", page.arcs(links) if links else None, note=note, id="overlap")
 
 
@@ -119,7 +119,9 @@ def _costs(cost: Cost) -> list[Html]:
         Bar("supporting files", [cost.total("support_bytes")], f"{cost.total('support_bytes'):,} bytes"),
     ]
     return [
-        page.card("Longest descriptions", largest("estimated_resident_tokens", "accent"), note=_per("request")),
+        page.card(
+            "Longest descriptions", largest("estimated_resident_tokens", "accent"), note=_per("request that lists them")
+        ),
         page.card("Longest bodies", largest("estimated_body_tokens", "third"), note=_per("load")),
         page.card("The three tiers", page.bars(tiers, {"size": "second"}), note="Only the first is always paid for."),
         page.card("Skills by size of body", spread, note="Compaction keeps the first 5,000 tokens of each."),
@@ -134,9 +136,9 @@ def _use(usage: Usage) -> Html:
     sources = f"{counted(usage.transcripts, 'Claude Code transcript')} and deftly's own records"
     top = nlargest(_TOP, (item for item in usage.skills.items() if item[1].calls), key=lambda item: item[1].calls)
     if not top:
-        return page.card("", f"No call of these skills is in {sources}.")
-    series: Series = {**_INVOKERS, "transcript gone": "muted"}
-    most = page.bars([Bar(name, [use.by_model, use.by_user, use.earlier]) for name, use in top], series)
+        return page.card("", "No call of these skills is on record, in deftly or in Claude Code.")
+    series: Series = {**_INVOKERS, "transcript gone": "muted"} if any(use.earlier for _, use in top) else _INVOKERS
+    most = page.bars([Bar(name, [use.by_model, use.by_user, use.earlier][: len(series)]) for name, use in top], series)
     return page.grid(page.card("Most used", most, note=f"From {sources}."), _timeline(usage) if usage.daily else None)
 
 
@@ -157,14 +159,11 @@ def _timeline(usage: Usage) -> Html:
 
 def _skills(report: Report) -> Html:
     headings = ["Skill", "Description", "Body", "Files, bytes", "By model", "By you", "Loaded", "Last use"]
-    rows = (
-        (
-            [skill.name, " ", page.badge("user-only")] if skill.user_only else skill.name,
-            *(skill.estimated_resident_tokens, skill.estimated_body_tokens, skill.support_bytes),
-            *(use.by_model, use.by_user, use.loaded_tokens),
-            page.Cell(use.last_day or "–", use.last),
-        )
-        for skill in report.cost.skills
-        for use in [report.usage.of(skill.name)]
-    )
+    rows = (_row(skill, report.usage.of(skill.name)) for skill in report.cost.skills)
     return page.table(headings, rows, right=range(1, len(headings)))
+
+
+def _row(skill: SkillCost, use: Use) -> "list[Content | page.Cell]":
+    name: Content = (skill.name, " ", page.badge("user-only")) if skill.user_only else skill.name
+    sizes = skill.estimated_resident_tokens, skill.estimated_body_tokens, skill.support_bytes
+    return [name, *sizes, use.by_model, use.by_user, use.loaded_tokens, page.Cell(use.last_day or "–", use.last)]

@@ -8,7 +8,7 @@ from math import hypot, log
 
 from deftly.library.discovery import Progress
 from deftly.library.search.vocabulary import COMMON, SMALL_TALK
-from deftly.library.search.words import is_unspaced, stems, words
+from deftly.library.search.words import is_filler, is_unspaced, stems, words
 from deftly.skill import Skill
 
 THRESHOLD = 0.4
@@ -19,12 +19,13 @@ _KEY_TERMS = 12
 _NEIGHBOURS = 16
 _CANDIDATES = 12
 
-_NAME_WEIGHT = 2
 _GENERIC_WEIGHT = 0.5
 # Rarity is counted as if there were this many more skills, or in a library of two every shared word would be common.
 _IMAGINED_SKILLS = 100
 _MAX_CHARS = 1_536
 _SHARED_WORDS = 6
+# Nearly every description says when it applies in these words.
+_CUES = frozenset({"use", "used", "using", "user", "users", "asks", "asked", "wants", "skill", "trigger", "triggers"})
 
 Vector = dict[str, float]
 
@@ -54,15 +55,18 @@ def find_overlaps(skills: Sequence[Skill], progress: Progress | None = None) -> 
 
 def weigh(skills: Sequence[Skill]) -> list[Vector]:
     """A TF-IDF vector of unit length for each skill."""
-    counts = [Counter(stems(_words(skill))) for skill in skills]
-    holders = Counter(term for count in counts for term in count)
+    counts = [Counter(stems(_words(_description(skill)))) for skill in skills]
+    names = [set(stems(_words(_name(skill)))) for skill in skills]
+    holders = Counter(term for count, name in zip(counts, names, strict=True) for term in name.union(count))
     generic = set(stems(f"{SMALL_TALK} {COMMON}".split()))
     rarity = {
         term: log((len(skills) + _IMAGINED_SKILLS) / (held + 1)) * (_GENERIC_WEIGHT if term in generic else 1)
         for term, held in holders.items()
     }
     vectors = []
-    for count in counts:
+    for count, name in zip(counts, names, strict=True):
+        # A made-up name does not tell the model how two like descriptions differ.
+        count.update(sorted(term for term in name if term in count or holders[term] > 1))
         weights = {term: times**0.5 * rarity[term] for term, times in count.items()}
         length = hypot(*weights.values()) or 1
         # A word that no other skill has makes this one distinct, and is of no further use.
@@ -74,9 +78,16 @@ def similarity(first: Vector, second: Vector) -> float:
     return sum([first[term] * second[term] for term in first.keys() & second.keys()])
 
 
-def _words(skill: Skill) -> list[str]:
-    name = skill.name.rpartition(":")[2]  # All of a plugin's skills share what stands before the colon.
-    return words(f"{skill.description} {skill.when_to_use}"[:_MAX_CHARS] + f" {name}" * _NAME_WEIGHT)
+def _name(skill: Skill) -> str:
+    return skill.name.rpartition(":")[2]  # All of a plugin's skills share what stands before the colon.
+
+
+def _description(skill: Skill) -> str:
+    return f"{skill.description} {skill.when_to_use}"[:_MAX_CHARS]
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in words(text) if word not in _CUES and not is_filler(word)]
 
 
 def _candidates(vectors: Sequence[Vector]) -> Iterator[list[int]]:
@@ -92,7 +103,7 @@ def _candidates(vectors: Sequence[Vector]) -> Iterator[list[int]]:
 
 def _shared_words(skill: Skill, first: Vector, second: Vector) -> tuple[str, ...]:
     """As `skill` spells them, with overlapping pairs of Chinese characters joined up again."""
-    typed = _words(skill)
+    typed = _words(f"{_description(skill)} {_name(skill)}")
     runs: list[tuple[str, float]] = []
     seen, adjacent = set(), False
     for word, term in zip(typed, stems(typed), strict=True):

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from deftly.agent.events import Finished, Replied
+from deftly.agent.trace import Trace, read_trace, trace_files
 from deftly.check.transcripts import Call, Transcripts
-from deftly.diagnostics import DeftlyError, Diagnostic
+from deftly.conversation.events import Invoked, Refused
+from deftly.diagnostics import BadFile, DeftlyError, Diagnostic
 from deftly.files import StrPath, claude_folder, unreadable
 from deftly.library import Catalog
 from deftly.library.claude_code import ClaudeCode
 from deftly.library.discovery import Progress
+from deftly.library.listing import CHARS_PER_TOKEN
 from deftly.library.usage import claude_code_uses, logged_uses
 from deftly.skill import Skill
 
@@ -123,7 +127,43 @@ def _transcribed(given: Sequence[StrPath], usage: Usage, progress: Progress | No
 
 
 def _own_calls(usage: Usage) -> Iterator[Call]:
-    yield from (Call(name, by, time) for name, by, time in logged_uses(_LOG_BYTES) if _is_a_time(time))
+    """A trace also holds a call's cost. The log also holds the calls that left no trace, such as those over MCP."""
+    traced: Counter[tuple[str, str, int]] = Counter()
+    for path in trace_files():
+        try:
+            trace = read_trace(path, only=(Invoked, Refused, Replied, Finished))
+        except BadFile as error:
+            usage.diagnostics.append(error.diagnostic._replace(severity="warning"))
+            continue
+        usage.traces += 1
+        usage.torn_records += len(trace.diagnostics)
+        for call in _traced(trace):
+            traced[call.skill, call.by, int(call.time)] += not call.failed
+            yield call
+    for name, by, time in logged_uses(_LOG_BYTES):
+        if not _is_a_time(time):
+            continue
+        # The log is written a moment before the trace.
+        if twin := next((key for lag in (0, 1) if traced[key := (name, by, int(time) + lag)]), None):
+            traced[twin] -= 1
+        else:
+            yield Call(name, by, time)
+
+
+def _traced(trace: Trace) -> list[Call]:
+    calls: list[Call] = []
+    active = None
+    for time, forks, event in trace.records:
+        time = time if _is_a_time(time) else 0
+        if isinstance(event, Invoked):
+            calls.append(active := Call(event.skill, event.by, time, loaded_tokens=-(-event.chars // CHARS_PER_TOKEN)))
+        elif isinstance(event, Refused):
+            calls.append(Call(event.skill, event.by, time, failed=True))
+        elif isinstance(event, Replied) and active:
+            active.turn_tokens += event.usage.total_tokens
+        elif isinstance(event, Finished) and (not forks or (active and active.skill == forks[-1])):
+            active = None
+    return calls
 
 
 def _is_namesake(skill: Skill, call: Call) -> bool:

@@ -59,7 +59,11 @@ def _totals(cost: "Cost", cap: int) -> None:
         ("2 bodies", f"{total('body_chars'):,} chars", total("estimated_body_tokens")),
         ("3 supporting files", f"{total('support_bytes'):,} bytes", None),
     ]
-    paid = ["in every request", "when a skill loads", f"when read ({counted(total('support_files'), 'file')})"]
+    paid = [
+        "in every request, up to the budget",
+        "when a skill loads",
+        f"when read ({counted(total('support_files'), 'file')})",
+    ]
     rows = [
         (tier, size, "" if tokens is None else f"~{tokens:,}", when)
         for (tier, size, tokens), when in zip(tiers, paid, strict=True)

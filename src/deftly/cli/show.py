@@ -57,8 +57,9 @@ def _identity(found: "Explanation") -> Rows:
     yield from (("shadows", output.short_path(path)) for path in found.shadows)
     sizes = f"description {cost.description_chars:,} characters, body {cost.body_chars:,}"
     yield "size", f"{sizes} (about {cost.estimated_body_tokens:,} tokens), {counted(cost.support_files, 'other file')}"
-    yield "you", found.refusals.get("user", f"can start it with /{found.name}")
-    yield "the model", found.refusals.get("model", "can load it")
+    if not found.shadowed_by:
+        yield "you", found.refusals.get("user", f"can start it with /{found.name}")
+        yield "the model", found.refusals.get("model", "can load it")
 
 
 def _sights(found: "Explanation") -> Rows:

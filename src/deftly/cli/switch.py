@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -7,6 +8,7 @@ from deftly import Library, Refusal, Skill
 from deftly.cli import output
 from deftly.cli.options import find_skill, json_option, library_options
 from deftly.diagnostics import BadFile
+from deftly.files import read_json
 from deftly.library.settings import Visibility
 from deftly.library.settings_file import Place, edit_settings, settings_path
 
@@ -64,6 +66,11 @@ def command(library: Library, name: str, state: str, scope: Place | None, as_jso
 
 
 def _usual_place(library: Library, skill: Skill) -> Place:
+    """Never the shared file. Where the user has switched the skill before, that entry is the one to change."""
+    for place in ("local", "personal"):
+        with suppress(BadFile, KeyError, TypeError):
+            if skill.name in read_json(settings_path(library.root, place))["skillOverrides"]:
+                return place
     return "local" if skill.origin.scope != "personal" and skill.path.is_relative_to(library.root) else "personal"
 
 

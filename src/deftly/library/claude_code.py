@@ -105,7 +105,7 @@ class ClaudeCode:
     @cached_property
     def _links(self) -> dict[str, str]:
         """Names by real file. deftly loads a linked skill once, and perhaps not by the way that Claude Code takes."""
-        names = {}
+        names: dict[str, str] = {}
         for folder in sorted(self._folders):
             with suppress(OSError), os.scandir(folder) as entries:
                 linked = os.path.realpath(folder) != folder

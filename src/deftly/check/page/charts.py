@@ -103,7 +103,7 @@ def intervals(rows: Sequence[Estimate], low: float = 0, high: float = 1) -> Html
 
 
 def arcs(links: Sequence[Link]) -> Html:
-    """Names down the side, with an arc between each linked pair. Linked names stand together."""
+    """Names down the side and an arc for each link. The first link to end at a name is labelled there."""
     groups: list[list[str]] = []
     for link in links:
         joined = [group for group in groups if link.first in group or link.second in group]
@@ -116,13 +116,22 @@ def arcs(links: Sequence[Link]) -> Html:
     shapes: list[Content] = []
     for link in links:
         start, end = sorted((height[link.first], height[link.second]))
-        reach = min(24 + (end - start) * 0.7, 190)
+        reach = min(20 + (end - start) * 0.4, 76)
         path = f"M6 {start} C{reach:.0f} {start} {reach:.0f} {end} 6 {end}"
-        shapes.append(tag("path", tag("title", link.text), d=path, stroke_width=f"{1 + 5 * link.strength:.1f}"))
+        shapes.append(
+            tag(
+                "path",
+                tag("title", f"{link.first} / {link.second}: {link.text}"),
+                d=path,
+                stroke_width=f"{1 + 5 * link.strength:.1f}",
+            )
+        )
     shapes += (tag("circle", cx=6, cy=middle, r=4) for middle in height.values())
     names = tag("div", (tag("div", name, title=name) for name in height))
-    drawing = tag("svg", shapes, width=150, height=len(height) * _ROW, role="img", aria_label="Linked pairs")
-    return tag("figure", names, drawing, class_="arcs")
+    drawing = tag("svg", shapes, width=62, height=len(height) * _ROW, role="img", aria_label="Linked pairs")
+    texts = {max(link.first, link.second, key=height.__getitem__): link.text for link in reversed(links)}
+    notes = tag("div", (tag("div", texts.get(name, "")) for name in height))
+    return tag("figure", names, drawing, notes, class_="arcs")
 
 
 def _row(label: str, shapes: Content, text: str) -> Content:
