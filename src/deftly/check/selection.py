@@ -49,7 +49,19 @@ def select_paths(paths: Sequence[StrPath], *, trust: bool = False, progress: Pro
         for found in discovery.diagnostics
         if not (found.code in ("loose-file", "too-deep") and found.path.startswith(repositories))
     ]
-    selection = _with_unloadable(discovery.skills, diagnostics)
+    # A repository may link one SKILL.md into a folder for each host. Its bundled files are beside the real one.
+    moved = {
+        skill.file: real
+        for skill in discovery.skills
+        if skill.file.startswith(repositories)
+        and os.path.islink(skill.file)
+        and (real := os.path.realpath(skill.file)).startswith(repositories)
+        and real.endswith(f"{os.sep}SKILL.md")
+    }
+    selection = _with_unloadable(
+        [skill._replace(file=moved[skill.file]) if skill.file in moved else skill for skill in discovery.skills],
+        [found._replace(path=moved.get(found.path, found.path)) for found in diagnostics],
+    )
     if not selection.skills and all(found.severity == "info" for found in diagnostics):
         names = ", ".join(map(str, paths))
         raise DeftlyError(f"No skills were found in {names}. A skill is a folder that holds a SKILL.md.")

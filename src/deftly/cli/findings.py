@@ -79,12 +79,23 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
     return ", ".join(counted(number, noun) for number, noun in nouns if number) or "no findings"
 
 
+# Thousands of findings share a few labels, rulers and paths.
+@lru_cache(maxsize=1024)
+def _paint(text: str, colour: str) -> str:
+    return output.styled(text, fg=colour, bold=True)
+
+
+@lru_cache(maxsize=4)
+def _shown_path(path: str) -> str:
+    return one_line(output.short_path(path))
+
+
 def _place(found: Diagnostic) -> str:
-    return f"{one_line(output.short_path(found.path))}:{found.line}:{found.column or 1}"
+    return f"{_shown_path(found.path)}:{found.line}:{found.column or 1}"
 
 
 def _label(found: Diagnostic) -> str:
-    label = output.styled(f"{found.severity}[{found.code}]", fg=output.COLOURS[found.severity], bold=True)
+    label = _paint(f"{found.severity}[{found.code}]", output.COLOURS[found.severity])
     return f"{label} [*]" if found.fixable else label
 
 
@@ -94,11 +105,10 @@ def _concise(found: Diagnostic) -> str:
 
 def _full(found: Diagnostic) -> str:
     margin = " " * len(str(found.line))
-    lines = [f"{_label(found)} {output.styled(one_line(found.message), bold=True)}"]
-    lines.append(f"{margin}{output.styled('-->', fg='blue')} {_place(found)}")
+    lines = [f"{_label(found)} {one_line(found.message)}", f"{margin}{_paint('-->', 'blue')} {_place(found)}"]
     lines += _excerpt(found, margin)
     if found.help:
-        lines.append(f"{output.styled('help:', fg='cyan', bold=True)} {one_line(found.help)}")
+        lines.append(f"{_paint('help:', 'cyan')} {one_line(found.help)}")
     return "\n".join(lines) + "\n"
 
 
@@ -113,10 +123,10 @@ def _excerpt(found: Diagnostic, margin: str) -> Iterator[str]:
     right = left + _EXCERPT_CHARS
     before, marked, after = map(_visible, (line[left:start], line[start : min(end, right)], line[end:right]))
     before = f"…{before}" if left else before
-    bar = output.styled(f"{margin} |", fg="blue")
+    bar = _paint(f"{margin} |", "blue")
     yield bar
-    yield f"{output.styled(f'{found.line} |', fg='blue')} {before}{marked}{after}{'…' * (right < len(line))}"
-    carets = output.styled("^" * max(columns(marked), 1), fg=output.COLOURS[found.severity], bold=True)
+    yield f"{_paint(f'{found.line} |', 'blue')} {before}{marked}{after}{'…' * (right < len(line))}"
+    carets = _paint("^" * max(columns(marked), 1), output.COLOURS[found.severity])
     yield f"{bar} {' ' * columns(before)}{carets}"
 
 

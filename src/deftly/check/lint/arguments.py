@@ -9,13 +9,12 @@ from deftly.check.lint.rule import CLAUDE_CODE_FEATURE, Finding, Group
 from deftly.check.lint.source import Source
 from deftly.skill.positions import BARE_POSITION, declares_positions, positional_offsets, speaks_of_money
 
-ARGUMENTS = Group("Arguments and variables")
+ARGUMENTS = Group("Arguments")
 
-_SPARED_AMOUNT = re.compile(r"(?<=US)\$\d|(?<=\bR)\$\d|\$\d[.,]\d")
-_SPARED_AWK = re.compile(r"""awk +(?:-F *\S+ +)?'\{ *print [^'{}]*\}'""")
-_MISTYPED = re.compile(
-    r"\$(?:(?P<bare>CLAUDE_(?:SKILL_DIR|PLUGIN_ROOT))\b|\{(?P<braced>ARGUMENTS)\}|(?P<singular>ARGUMENT)\b)", re.ASCII
-)
+# What Claude Code leaves alone, as seen in its requests.
+_SPARED_AMOUNT = re.compile(r"(?<=[A-Z])\$\d|\$\d(?:\.\d|,\d{3})")
+_SPARED_AWK = re.compile(r"""awk +(?:-F *\S+ +)?'\{ *print \$\d+(?:[ ,]+\$\d+)* *\}'""")
+_OF_CODE = re.compile(r"(?i)placeholder|paramet|posix|bash|shell|sql|regex|captur|awk|script|\$[@#*?]|^\s*\|")
 
 
 class Dollars(NamedTuple):
@@ -28,6 +27,8 @@ class Dollars(NamedTuple):
 @lru_cache(maxsize=1)
 def dollars(source: Source) -> Dollars:
     body, document = source.body, source.document
+    if "$" not in body:
+        return Dollars([], [])
     filled = [
         found.start()
         for found in BARE_POSITION.finditer(body)
@@ -48,16 +49,18 @@ def _undeclared_positions(source: Source, filled: list[int]) -> set[int]:
     """deftly leaves these alone, being in doubt, but a `$1` in prose that is far from any talk of money is one."""
     body = source.body
     running = [range(site.start, site.end) for site in source.commands if site.live]
-    plain = {
-        offset
-        for offset in filled
-        if (source.kind_at(offset) == "prose" or any(offset in site for site in running))
-        and not speaks_of_money(body[max(offset - 300, 0) : offset + 300])
-        and "$" not in re.sub(r"\$\d|\$[A-Z{]", "", source.body_line(offset))
-    }
-    if not any(body[offset + 1] == "1" for offset in plain):
+
+    def is_plain(offset: int) -> bool:
+        region = source.regions.at(offset)
+        stands_alone = region is None or (region.kind == "span" and region.end - region.start == len("`$1`"))
+        nearby = body[max(offset - 200, 0) : offset + 200]
+        return any(offset in site for site in running) or (
+            stands_alone and not speaks_of_money(nearby) and not _OF_CODE.search(source.body_line(offset))
+        )
+
+    if not any(body[offset + 1] == "1" and is_plain(offset) for offset in filled):
         return set()
-    return plain & positional_offsets(source.document, is_command=True)
+    return set(filter(is_plain, filled)) & positional_offsets(source.document, is_command=True)
 
 
 def _script_parameters(source: Source, offsets: set[int]) -> set[int]:
@@ -79,6 +82,8 @@ def position_from_one(source: Source) -> Iterator[Finding]:
     Positions start at zero, so `$1` is the second argument. With one argument it stays as written.
     """
     body = source.body
+    if "$" not in body:
+        return
     places = [(at, at + 2, body[at + 1]) for at in dollars(source).positions]
     places += [(*found.span(), found[1]) for found in re.finditer(r"\$ARGUMENTS\[(\d+)\]", body)]
     names = source.document.argument_names if places else []
@@ -103,19 +108,3 @@ def dollar_overwritten(source: Source) -> Iterator[Finding]:
         message = f"Claude Code replaces this `{first}` with an argument{others}."
         advice = f"Write `\\{first}`, or move the text into a bundled file."
         yield Finding(source.in_body(offsets[0], offsets[0] + 2), message, advice)
-
-
-@ARGUMENTS.rule(CLAUDE_CODE_FEATURE)
-def unfilled_variable(source: Source) -> Iterator[Finding]:
-    """A variable is written in a form that is never filled.
-
-    `${CLAUDE_SKILL_DIR}` needs its braces, and is not in the shell's environment. `$ARGUMENTS` takes none.
-    """
-    seen = set()
-    for found in _MISTYPED.finditer(source.body):
-        # Hooks, which skills often show, do get the plugin's root in their environment.
-        is_for_a_hook = found["bare"] == "CLAUDE_PLUGIN_ROOT" and "hook" in source.text.lower()
-        if found[0] not in seen and not is_for_a_hook:
-            seen.add(found[0])
-            meant = f"${{{found['bare']}}}" if found["bare"] else "$ARGUMENTS"
-            yield Finding(source.in_body(*found.span()), f"`{found[0]}` is never filled.", f"Write `{meant}`.")

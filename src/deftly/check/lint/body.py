@@ -12,22 +12,23 @@ MAX_BODY_LINES = 500
 KEPT_BY_COMPACTION = 20_000
 """In characters: 5,000 tokens at four each, which is how Claude Code counts in any language."""
 
+# Each choice starts with a plain character, which lets the search skip ahead.
 _MUST_FOLLOW = re.compile(
     r"""
-      \b(?: MUST | NEVER | ALWAYS | DO[ ]NOT | DON'T )\b(?=[*_]*[ ][*_`]*[A-Za-z])
-    | \b(?: CRITICAL | IMPORTANT | MANDATORY )(?=[*_]*[:：!])
-    | \b[Yy]ou[ ]must\b | \b[Uu]nder[ ]no[ ]circumstances\b
-    | (?: ^[-*+>\d. \t]* | (?<=[.:!][ ]) )[*_]*(?P<opening> Never | Always | Do[ ]not )[*_]*[ ](?=[*_]*[a-z])
+      MUST\b | NEVER\b | ALWAYS\b | DO[ ]NOT\b | DON'T\b
+    | You[ ]must\b | you[ ]must\b(?<!if[ ]you[ ]must)(?<!If[ ]you[ ]must)
+    | CRITICAL(?=[*_]*[:：!]) | IMPORTANT(?=[*_]*[:：!]) | MANDATORY(?=[*_]*[:：!]) | Under[ ]no[ ]circumstances
+    | Never(?=[*_]*[ ][*_]*[a-z]) | Always(?=[*_]*[ ][*_]*[a-z]) | Do[ ][Nn]ot(?=[*_]*[ ][*_]*[a-z])
     | 必须 | 必須 | 务必 | 務必 | 严禁 | 嚴禁 | 禁止 | 绝不 | 絕不
     | 绝对不[要能可] | 切勿 | 不得(?![不已]) | 一定要 | 永远不要
     """,
-    re.VERBOSE | re.MULTILINE,
+    re.VERBOSE,
 )
 _CONVERSATION = re.compile(
     r"""
       \b(?: (?:this|our|the[ ](?:current|previous|preceding|prior|earlier|above|whole|entire|recent))
             [ ](?:conversation|chat|discussion)\b
-          | (?:conversation|chat|discussion)[ ](?:history|context|so[ ]far|above)\b
+          | (?:the|from|on|use|review|read)[ ](?:conversation|chat|discussion)[ ](?:history|context|so[ ]far|above)\b
           | (?:from|in|review|summari[sz]e)[ ]the[ ]conversation\b
           | (?:we|you|i)(?:[ ]have|'ve)?[ ](?:just[ ](?:made|wrote|written|did|changed|edited|created|discussed)
                                           |(?:been[ ])?(?:discuss(?:ed|ing)|talked[ ]about|agreed))\b
@@ -56,16 +57,6 @@ def body_too_long(source: Source) -> Iterator[Finding]:
         yield Finding(source.line_span(first_over), message, advice)
 
 
-@BODY.rule(ADVICE)
-def empty_body(source: Source) -> Iterator[Finding]:
-    """There is nothing after the header.
-
-    Loading the skill tells the model nothing. A skill that only carries hooks or tool rules is exempt.
-    """
-    if not source.body.strip() and not source.header.keys() & {"hooks", "allowed-tools", "disallowed-tools"}:
-        yield Finding(None, "The skill has no instructions.", "Write them after the header's closing `---`.")
-
-
 @BODY.rule(CLAUDE_CODE_FEATURE)
 def late_rule(source: Source) -> Iterator[Finding]:
     """A must-follow rule comes after the first 5,000 tokens.
@@ -76,8 +67,8 @@ def late_rule(source: Source) -> Iterator[Finding]:
     if len(source.body) <= KEPT_BY_COMPACTION or source.document.get("context") == "fork":
         return
     for found in _MUST_FOLLOW.finditer(source.body, KEPT_BY_COMPACTION):
-        start, end = found.span(found.lastgroup or 0)
-        if not source.body_line(start).lstrip().startswith(("|", "#")) and source.kind_at(start) == "prose":
+        start, end = found.span()
+        if source.body[start - 1] not in '"“「' and _is_running_text(source, start):
             message = "This rule lies past the first 5,000 tokens, so it is dropped when the conversation is compacted."
             yield Finding(source.in_body(start, end), message, "Move the rules that must hold to the top of the body.")
             return
@@ -93,7 +84,11 @@ def fork_needs_conversation(source: Source) -> Iterator[Finding]:
         return
     for found in _CONVERSATION.finditer(source.body):
         clause = re.split(r"[.;。；\n]", source.body[max(found.start() - 60, 0) : found.start()])[-1]
-        if source.kind_at(found.start()) == "prose" and not _DISCLAIMED.search(clause):
+        if _is_running_text(source, found.start()) and not _DISCLAIMED.search(clause):
             message = "A forked skill cannot see the conversation."
             yield Finding(source.in_body(*found.span()), message, "Pass it in `$ARGUMENTS`, or remove `context: fork`.")
             return
+
+
+def _is_running_text(source: Source, offset: int) -> bool:
+    return not source.body_line(offset).lstrip().startswith(("|", "#")) and source.kind_at(offset) == "prose"

@@ -5,9 +5,9 @@ import re
 OPENING_CHARS = 250
 """A match is sure to keep only a description's first 300 characters, so a cue that starts later than this is cut."""
 
-# Each pattern runs over lower-case text.
+# Each pattern runs over lower-case text. Starting with the character before a word, not with `\b`, is much faster.
 _ENGLISH = re.compile(
-    r"""\b(?:
+    r"""[^a-z](?P<cue>
         when(?:ever)?\b | any[ ]?time\b
       | (?:use|used|using|invoke|invoked|load|loaded|call|run|apply|activate|activated|consult|read|reach[ ]for)
         (?:[ ](?:this|it|me|the|skill|tool|agent|workflow|guide|only|also|always|proactively|immediately|first
@@ -37,41 +37,39 @@ _CHINESE = re.compile(
     | [时時前后後][，,]?[ ]?(?:请|請|应|應|可|必须|必須|优先|自动|自動)?
       (?:使用|调用|調用|启用|啟用|激活|加载|用(?![户戶于於]))
     | (?:用户|用戶|使用者)(?:说|說|提到|提及|询问|詢問|要求|请求|請求|想|需要|希望)
-    | (?:^|(?<=[。；;.]))[ ]?(?:可|主要|专门)?用[于於] | 使用(?:此|本|该|該|这个)[ ]?(?:技能|skill)
+    | (?<=[ 。；;.])(?:可|主要|专门)?用[于於] | 使用(?:此|本|该|該|这个)[ ]?(?:技能|skill)
     """,
     re.VERBOSE,
 )
 _OTHER_LANGUAGES = re.compile(
     r"""
-      \b(?: когда | коли | использу(?:й|йте|ется|ть) | применя(?:й|йте|ется|ть) | триггер\w*
+      \W(?P<cue> когда | коли | использу(?:й|йте|ется|ть) | применя(?:й|йте|ется|ть) | триггер\w*
           | quando | cuando | quand | lorsqu\w* | wenn | wanneer | gdy | kiedy | khi
           | (?:usar|usa|use|utilizar|[uú]sal[oa])[ ]para | utiliser[ ]pour | verwenden | gatilhos? )\b
-    | とき | 時に | 場合 | 際に | トリガー | 때 | 경우 | 트리거 | 시[ ]사용
     """,
     re.VERBOSE,
+)
+_JAPANESE_OR_KOREAN = re.compile("とき|時に|場合|際に|トリガー|때|경우|트리거|시 사용")
+_NEGATED = re.compile(
+    r"(?:\b(?:not|never|don't|skip|avoid)\b(?: (?:be|use|used|this|it|skill|trigger|invoke))* |不|勿|不要)$"
 )
 
 
 def find_cue(description: str) -> int | None:
     """The offset of the first words that say when to use the skill, or None if there are none."""
-    # Folded line by line, the text keeps its offsets.
-    text = description.lower().replace("\n", " ")
-    patterns = (_ENGLISH, _OTHER_LANGUAGES) if text.isascii() else (_ENGLISH, _CHINESE, _OTHER_LANGUAGES)
-    first = None
-    for pattern in patterns:
-        if found := _first_positive(pattern, text):
-            first = found.start() if first is None else min(first, found.start())
-            if text.isascii():
-                break
-    return first
+    text = " " + description.lower().replace("\n", " ")
+    offsets = [_first_in(_ENGLISH, text)]
+    if not text.isascii() and max(text) > "\u3000":
+        offsets += (_first_in(pattern, text) for pattern in (_CHINESE, _JAPANESE_OR_KOREAN))
+    if (offsets[0] or OPENING_CHARS) >= OPENING_CHARS or not text[: offsets[0]].isascii():
+        offsets.append(_first_in(_OTHER_LANGUAGES, text))
+    return min((offset - 1 for offset in offsets if offset is not None), default=None)
 
 
-_NEGATED = re.compile(r"(?:\b(?:not|never|don't|skip|avoid)\b[^.;,:—]{0,24}|不|勿|不要)$")
-
-
-def _first_positive(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    """Saying when not to use a skill does not say when to use it."""
-    found = (
-        each for each in pattern.finditer(text) if not _NEGATED.search(text, max(each.start() - 32, 0), each.start())
-    )
-    return next(found, None)
+def _first_in(pattern: re.Pattern[str], text: str) -> int | None:
+    for found in pattern.finditer(text):
+        start = found.start(found.lastgroup or 0)
+        # Saying when not to use a skill does not say when to use it.
+        if not _NEGATED.search(text, max(start - 32, 0), start):
+            return start
+    return None

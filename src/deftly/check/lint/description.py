@@ -1,5 +1,6 @@
 """The description is all that the model knows of a skill when it decides whether to load it."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -16,9 +17,12 @@ MAX_DESCRIPTION_CHARS = 1_024
 _SETTINGS = Settings()
 _LINES = Lines(_SETTINGS, ())
 _TRIGGER_KEYS = ("triggers", "trigger", "Triggers", "trigger-phrases", "trigger_phrases")
+# Hebrew to Thai: `find_cue` knows no language that is written in these.
+_UNKNOWN_SCRIPT = re.compile("[\u0590-\u0e7f]{3}")
 _cue_in = lru_cache(maxsize=1)(find_cue)
 
 
+@lru_cache(maxsize=1)
 def _listed(source: Source) -> str:
     """The text in the listing. Empty where the model does not choose by it, or another rule reports its lack."""
     skill = source.skill
@@ -55,6 +59,8 @@ def no_when(source: Source) -> Iterator[Finding]:
     """
     text = _listed(source)
     if text and not (source.skill.is_command or source.skill.when_to_use) and _cue_in(text) is None:
+        if _UNKNOWN_SCRIPT.search(text):
+            return
         message = "The description does not say when to use the skill."
         advice = 'Add the requests that should fire it, in the words that users type: "Use when …".'
         yield Finding(source.span_of("description"), message, advice)

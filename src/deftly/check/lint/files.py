@@ -16,14 +16,31 @@ from deftly.skill.triggers import eval_files
 FILES = Group("Bundled files")
 
 _LINK = re.compile(
-    r"\]\((?:<(?P<angled>[^<>\n]+)>|(?P<plain>(?:[^\s()<>]|\([^\s()]*\))++))(?:[ ]+[\"'][^\n]*?[\"'])?\)"
+    r"\]\((?!https?:|#)(?:<(?P<angled>[^<>\n]+)>|(?P<plain>(?:[^\s()<>]|\([^\s()]*\))++))(?:[ ]+[\"'][^\n]{0,200}?[\"'])?\)"
 )
 _DEFINITION = re.compile(r"\n\[[^\]\n^]+\]:[ ]+(?P<plain>\S+)[ ]*(?=\n|\Z)")
-_OWN_PATH = re.compile(r"\$\{CLAUDE_SKILL_DIR\}[\"']?/(?P<plain>[\w./-]*\w)(?![\w./-]*[<{$*\[])")
+_OWN_PATH = re.compile(r"\$\{CLAUDE_SKILL_DIR\}[\"']?/(?P<plain>[\w./-]{0,250}\w)(?![\w./-]{0,250}[<{$*\[])")
 _QUOTED_PATH = re.compile(r"`(?P<plain>(?:\./)?references/[\w./-]+\.md)`")
+# A character that must be in the body, the pattern, and where a match counts.
+_POINTERS = (
+    ("]", _LINK, ("prose",)),
+    ("]", _DEFINITION, ("prose",)),
+    ("`", _QUOTED_PATH, ("span",)),
+    ("$", _OWN_PATH, ("prose", "span", "fence")),
+)
+_NOT_NEEDED = re.compile(
+    r"examples?\**[:：]|e\.g\.|for example|such as|例如|比如|(?:create|write|save|generate|mkdir|touch|创建|写入|保存)"
+    r"[^.。]{0,30}$|(?:>|-o|--out\w*)[ =]*\S*$"
+)
 _NOT_RELATIVE = re.compile(r"[a-zA-Z][\w+.-]*:|[/#~@]|www\.|[\w-]+\.(?:com|org|io|net|dev|ai)\b")
 _STAND_IN = re.compile(r"[{}$*|\[\]…]|\.\.\.|path/to/|\b(?:xxx|XXX|NNN|YYYY)")
 _LOOKS_LIKE_A_FILE = re.compile(r"\.[A-Za-z]\w{0,7}$|/$")
+_PROJECT = re.compile(r"(.*)[/\\]\.(?:claude|agents)[/\\]")
+# What may stand before the name of a module that is imported, or of a topic in an index, which have no suffix.
+_BEFORE_A_STEM = ("`", "'", '"', "/", ".", "import ", "from ")
+_AFTER_A_STEM = re.compile(r"(?![\w-]|\.[a-z])")
+# `assets/`, `assets/*.png`, `assets/{name}.md` or `"assets"`, but not `assets/logo.png`.
+_AFTER_A_FOLDER = re.compile(r"""/(?:[\w.-]*[<{$*\[]|(?![\w.-]*\w))|["'`]""")
 
 # Files that are there for people or for tools, which find them by name.
 _CONVENTIONAL = re.compile(
@@ -32,7 +49,7 @@ _CONVENTIONAL = re.compile(
                       | (?:tests?|node_modules)/ | test_ | _?meta(?:data)?\.json$ )
             | ^evals/ | \.(?:test|spec)\.\w+$ | _test\.\w+$"""
 )
-_MAX_FILES_READ = 500
+_MAX_FILES = 1_000
 
 
 @FILES.rule(ADVICE)
@@ -43,18 +60,23 @@ def missing_file(source: Source) -> Iterator[Finding]:
     `references/….md` in a code span. A project skill's link may also be relative to its project.
     """
     body, folder = source.body, os.path.dirname(source.skill.file)
-    places = (
-        [] if source.skill.is_command else [(_LINK, ("prose",)), (_DEFINITION, ("prose",)), (_QUOTED_PATH, ("span",))]
-    )
-    reported = set()
-    for pattern, kinds in [*places, (_OWN_PATH, ("prose", "span", "fence"))]:
-        for found in pattern.finditer(body):
-            group = found.lastgroup or 0
-            path = _local_path(found[group])
-            if not path or path in reported or _exists(path, folder) or source.kind_at(found.start(group)) not in kinds:
+    settled = set()
+    for mark, pattern, kinds in _POINTERS[-1:] if source.skill.is_command else _POINTERS:
+        for found in pattern.finditer(body) if mark in body else ():
+            start, end = found.span(found.lastgroup or 0)
+            if not (path := _local_path(body[start:end])) or path in settled:
                 continue
-            reported.add(path)
-            yield Finding(source.in_body(*found.span(group)), f"`{path}` does not exist.", _remedy(path, source.bundle))
+            if _exists(path, folder):
+                settled.add(path)
+            elif source.kind_at(start) in kinds and not (mark != "]" and _is_not_needed(body, start)):
+                settled.add(path)
+                yield Finding(source.in_body(start, end), f"`{path}` does not exist.", _remedy(path, source.bundle))
+
+
+def _is_not_needed(body: str, offset: int) -> bool:
+    """The path is only an example, or names a file that is yet to be written."""
+    lead = body[max(offset - 200, 0) : offset].rpartition("\n")[2]
+    return bool(_NOT_NEEDED.search(lead.lower()))
 
 
 def _local_path(target: str) -> str | None:
@@ -66,12 +88,12 @@ def _local_path(target: str) -> str | None:
 
 
 def _exists(path: str, folder: str) -> bool:
-    bases = [folder, *(folder.rpartition(f"{os.sep}{host}{os.sep}")[0] for host in (".claude", ".agents"))]
     if "%" in path:
         from urllib.parse import unquote
 
         path = unquote(path)
-    return any(base and os.path.exists(os.path.join(base, path)) for base in bases)
+    project = _PROJECT.match(folder)
+    return os.path.exists(f"{folder}/{path}") or bool(project and os.path.exists(f"{project[1]}/{path}"))
 
 
 def _remedy(path: str, bundle: list[str]) -> str:
@@ -88,56 +110,59 @@ def unreferenced_file(source: Source) -> Iterator[Finding]:
 
     Hosts do not list a skill's files, so the model learns of one only by a mention. A file counts as mentioned if its
     name, or its folder as a whole, appears in SKILL.md or in a file that is itself mentioned. Licences, READMEs,
-    tests, `evals/` and manifests are exempt. A folder of such files is reported once.
+    tests, `evals/` and manifests are exempt. A folder of such files is reported once, and a skill with over 1,000
+    files is not checked.
     """
-    if source.skill.is_command or source.skill.origin.plugin_root == os.path.dirname(source.skill.file):
-        return
     folder = os.path.dirname(source.skill.file)
-    files = [file for file in source.bundle if not _CONVENTIONAL.search(file) and file != SIDECAR]
-    orphans = _unmentioned(files, source.text, folder, source.bundle)
+    if source.skill.origin.plugin_root == folder or not 0 < len(source.bundle) <= _MAX_FILES:
+        return
     by_folder: dict[str, list[str]] = {}
-    for file in orphans:
+    for file in _unmentioned(source.text, folder, source.bundle):
         by_folder.setdefault(file.rpartition("/")[0], []).append(file)
     for first, *rest in by_folder.values():
         others = f", or to {len(rest)} more in its folder" if rest else ""
-        advice = "Say in SKILL.md when to read or run it, or remove it."
-        yield Finding(
-            None, f"Nothing points to `{first}`{others}.", advice, path=os.path.join(folder, *first.split("/"))
+        message = f"Nothing in SKILL.md leads to `{first}`{others}."
+        advice = "Say there when to read or run it, or remove it."
+        yield Finding(None, message, advice, path=os.path.join(folder, *first.split("/")))
+
+
+def _unmentioned(text: str, folder: str, bundle: list[str]) -> list[str]:
+    wanted = {file for file in bundle if not _CONVENTIONAL.search(file) and file != SIDECAR}
+    waiting = set(bundle) - {SIDECAR}
+    unread = [SIDECAR] if SIDECAR in bundle else []
+    while wanted:
+        reached = _mentioned(text, waiting)
+        waiting -= reached
+        wanted -= reached
+        unread += reached
+        if not (wanted and unread):
+            break
+        text = _text_of(folder, unread.pop())
+    return sorted(wanted)
+
+
+def _mentioned(text: str, files: set[str]) -> set[str]:
+    def is_named(name: str) -> bool:
+        stem = name.rpartition(".")[0]
+        if stem.partition(" ")[0] not in text:
+            return False
+        return (
+            name in text
+            or name.replace(" ", "%20") in text
+            or any(text.endswith(_BEFORE_A_STEM, 0, at) for at in _places(text, stem, _AFTER_A_STEM))
         )
 
-
-def _unmentioned(files: list[str], text: str, folder: str, bundle: list[str]) -> list[str]:
-    waiting = bundle
-    texts = [text]
-    if SIDECAR in bundle:
-        texts.append(_text_of(folder, SIDECAR))
-    wanted = set(files)
-    unread: list[str] = []
-    for _ in range(_MAX_FILES_READ):
-        if not wanted or not (texts or unread):
-            return sorted(wanted)
-        text = texts.pop() if texts else _text_of(folder, unread.pop(0))
-        reached = {file for file in waiting if _mentions(text, file)}
-        waiting = [file for file in waiting if file not in reached]
-        wanted -= reached
-        unread += sorted(reached)
-    return []
+    unnamed = [file.split("/") for file in files if not is_named(file.rpartition("/")[2])]
+    folders = {folder for parts in unnamed for folder in parts[:-1]}
+    whole = {folder for folder in folders if next(_places(text, folder, _AFTER_A_FOLDER), None) is not None}
+    return files - {"/".join(parts) for parts in unnamed if whole.isdisjoint(parts[:-1])}
 
 
-def _mentions(text: str, file: str) -> bool:
-    *folders, name = file.split("/")
-    stem = name.rpartition(".")[0]
-    if name in text or name.replace(" ", "%20") in text:
-        return True
-    # Code imports a module without its suffix, and an index may list topics that way.
-    if stem and stem in text and re.search(rf"(?:[`'\"/.]|import |from ){re.escape(stem)}(?![\w-])", text):
-        return True
-    return any(folder in text and re.search(_whole_folder(folder), text) for folder in folders)
-
-
-def _whole_folder(name: str) -> str:
-    """`assets/`, `assets/*.png`, `assets/{name}.md` or `"assets"`, but not `assets/logo.png`."""
-    return rf"""{re.escape(name)}(?:/(?:[\w.-]*[<{{$*\[]|(?![\w.-]*\w))|["'`])"""
+def _places(text: str, word: str, following: re.Pattern[str]) -> Iterator[int]:
+    at = -1
+    while word and (at := text.find(word, at + 1)) >= 0:
+        if following.match(text, at + len(word)):
+            yield at
 
 
 def _text_of(folder: str, file: str) -> str:

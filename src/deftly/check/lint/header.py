@@ -31,6 +31,7 @@ _OTHER_NAMES = {
 # Near a known key in spelling, but words in their own right.
 _OWN_WORDS = frozenset({"agents", "models", "mode", "modes", "path", "content", "contexts", "names", "books", "shells"})
 _FLOW_OR_MARK = re.compile(r"""(?m)^[ \t]*(?:-[ ]+)*(?:[\w"'.$@/-][^\n:]*:[ ]+)?(?P<value>[\[{&*!].*)""")
+_UNINDENTED = re.compile(r"\n[^\s#-]")
 _HEADER_IN_BODY = re.compile(r"(?m)^(?:---[ \t]*\n(?:[\w-]+:.*\n)*?)?description[ \t]*:")
 
 
@@ -85,6 +86,9 @@ def duplicate_key(source: Source) -> Iterator[Finding]:
 
     The last one wins in deftly and Claude Code; strict parsers refuse the file. An exact repeat is fixed by removal.
     """
+    header = source.text[source.document.header_start - 1 : source.document.header_end]
+    if len(_UNINDENTED.findall(header)) <= len(source.header):
+        return
     last = {field.key: field for field in source.fields}
     for field in source.fields:
         if (winner := last[field.key]) is not field:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import NamedTuple
 
 from deftly.check.lint import arguments, body, commands, description, files, header, reading, tools
@@ -35,6 +36,9 @@ GROUPS = (
     ),
 )
 RULES = {rule.code: rule for group in GROUPS for rule in group.rules}
+
+MAX_FINDINGS = 200
+"""Of one rule in one skill."""
 
 _CHECKS = [(rule.code, rule.check) for rule in RULES.values() if rule.check]
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -105,11 +109,20 @@ def examine(
         *((found.code, reading.without_place(found)) for found in from_discovery),
         *reading.engine_findings(source),
         *(("invalid-ignore", finding) for ignore in ignores for finding in _faults_of(ignore)),
-        *[(code, finding) for code, check in _CHECKS if code in severities for finding in check(source)],
+        *[
+            (code, finding)
+            for code, check in _CHECKS
+            if code in severities
+            for finding in islice(check(source), MAX_FINDINGS)
+        ],
     ]
+    counts: dict[str, int] = {}
     for code, finding in findings:
-        if code not in severities:
+        counts[code] = counts.get(code, 0) + 1
+        if code not in severities or counts[code] > MAX_FINDINGS:
             continue
+        if counts[code] == MAX_FINDINGS:
+            finding = finding._replace(message=f"{finding.message} Any more of these in this skill are not listed.")
         found = Diagnostic(
             code, severities[code], finding.path or path, finding.line, finding.message, help=finding.help
         )

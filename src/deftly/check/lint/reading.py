@@ -8,11 +8,12 @@ from deftly.check.lint.rule import BREAKS_EVERYWHERE, MENTION, Edit, Finding, Fi
 from deftly.check.lint.source import Source
 from deftly.diagnostics import Diagnostic
 from deftly.library.entries import folder_skill_diagnostics
-from deftly.skill.fields import Field
+from deftly.skill.fields import TEXT_KEYS, Field
 
 _LOSES_A_FIELD = Levels("warning", "error", "error")
 _LOSES_TEXT = Levels("warning", "info", "error")
 _LIBRARY = Levels("warning", "warning", "warning")
+_UNINDENTED = re.compile(r"\n(?=\S)")
 _REMEDY = re.compile(r"(?<=\.) (?=[^.]*(?:\.\S[^.]*)*\.$)")
 
 READING = Group(
@@ -104,7 +105,7 @@ DISCOVERY = Group(
 def engine_findings(source: Source) -> Iterator[tuple[str, Finding]]:
     document = source.document
     for found in [*document.diagnostics, *(() if source.skill.is_command else folder_skill_diagnostics(document))]:
-        field = next((field for field in source.fields if field.line == found.line), None)
+        field = source.fields_by_line.get(found.line)
         span = source.line_span(found.line)
         fixes: tuple[Fix, ...] = ()
         if found.code == "late-header":
@@ -143,12 +144,18 @@ def _ways_to_quote(source: Source, field: Field) -> Iterator[Fix]:
             for tab in re.compile(r"(?m)(?<=^)\t|(?<=\t)\t").finditer(source.text, after_key, end)
         ),
     )
-    if not isinstance(value, str) or typed.startswith("- "):
+    # A broken list or mapping is read as text too, as is a body that strayed into the header. Neither is meant so.
+    runs_on = "\n" in source.text[after_key:end]
+    is_nested = not field.value_lines[0] and re.match(r"- |[\w-]+:\s", typed)
+    if not isinstance(value, str) or (
+        runs_on and (field.name not in TEXT_KEYS or is_nested or re.search(r"\n\n\S", typed))
+    ):
         return
     comment = re.search(r"[ \t]+#(?:[ \t].*)?$", typed)
     for stop in (start + comment.start(), end) if comment else (end,):
         special = re.compile(r'["\\]').finditer(source.text, start, stop)
         escapes = (Edit(found.start(), found.start(), "\\") for found in special)
-        yield (*key, Edit(start, start, '"'), *escapes, Edit(stop, stop, '"'))
+        indents = (Edit(found.end(), found.end(), "  ") for found in _UNINDENTED.finditer(source.text, start, stop))
+        yield (*key, Edit(start, start, '"'), *sorted((*indents, *escapes)), Edit(stop, stop, '"'))
     if not re.search(r"(?m)^\s*#", typed):
         yield (*key, Edit(start, end, json.dumps(value, ensure_ascii=False)))

@@ -1,7 +1,10 @@
 """One skill as the rules see it. Whatever is costly is worked out once, and only if a rule asks."""
 
 import os
+import re
+from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from deftly.skill import Document, Rule, Skill
@@ -12,6 +15,9 @@ from deftly.skill.markdown import Regions
 
 Span = tuple[int, int]
 """Offsets into the document's text."""
+
+_LINE_REACH = 1_000
+_FENCE_MARK = re.compile(r"```(.*)")
 
 
 class Source:
@@ -29,12 +35,32 @@ class Source:
         return self.document.fields
 
     @cached_property
+    def fields_by_line(self) -> dict[int, Field]:
+        return {field.line: field for field in self.fields}
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+
+    @cached_property
     def regions(self) -> Regions:
         return Regions(self.body)
 
     @cached_property
+    def _plain_fence_marks(self) -> list[int] | None:
+        """Where fences open and close, if all are written in the one plain way. Then a line can be parsed alone."""
+        marks = list(_FENCE_MARK.finditer(self.body))
+        is_plain = (
+            all(self.body[mark.start() - 1 : mark.start()] in ("\n", "") and "`" not in mark[1] for mark in marks)
+            and not any(closer[1] for closer in marks[1::2])
+            and "~~~" not in self.body
+            and "<!--" not in self.body
+        )
+        return [mark.start() for mark in marks] if is_plain else None
+
+    @cached_property
     def commands(self) -> list[CommandSite]:
-        return list(find_commands(self.body))
+        return list(find_commands(self.body)) if "!" in self.body else []
 
     @cached_property
     def allowed_tools(self) -> tuple[Rule, ...]:
@@ -55,21 +81,27 @@ class Source:
 
     def kind_at(self, body_offset: int) -> str:
         """`prose`, `span`, `fence` or `comment`."""
-        region = self.regions.at(body_offset)
-        return region.kind if region else "prose"
+        marks, line = self._plain_fence_marks, self.body_line(body_offset)
+        if marks is None or line.count("`") % 2 or len(line) >= _LINE_REACH:
+            region = self.regions.at(body_offset)
+            return region.kind if region else "prose"
+        if bisect_right(marks, body_offset) % 2:
+            return "fence"
+        # The letter keeps an indented line from being taken for a block of code.
+        column = body_offset - self.body.rfind("\n", 0, body_offset)
+        return "span" if "`" in line and Regions(f"x{line}").at(column) else "prose"
 
     def in_body(self, start: int, end: int) -> Span:
         return self.document.body_start + start, self.document.body_start + end
 
     def body_line(self, body_offset: int) -> str:
-        start = self.body.rfind("\n", 0, body_offset) + 1
-        end = self.body.find("\n", body_offset)
-        return self.body[start:end] if end >= 0 else self.body[start:]
+        """Of a very long line, only the part near the offset."""
+        before = self.body[max(body_offset - _LINE_REACH, 0) : body_offset].rpartition("\n")[2]
+        return before + self.body[body_offset : body_offset + _LINE_REACH].partition("\n")[0]
 
     def line_span(self, number: int) -> Span:
-        *_, rest = self.text.split("\n", number - 1)
-        start = len(self.text) - len(rest)
-        return start, start + len(rest.partition("\n")[0])
+        number = min(number, len(self._line_starts) - 1)
+        return self._line_starts[number - 1], self._line_starts[number] - 1
 
     def key_span(self, field: Field) -> Span:
         start = self.line_span(field.line)[0] + max(field.lines[0].find(field.key), 0)

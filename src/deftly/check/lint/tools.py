@@ -8,6 +8,7 @@ from deftly.check.lint.source import Source
 
 TOOLS = Group("Tools")
 
+_OPENING_CHARS = 2_000
 _LOOKING = frozenset({"Read", "Grep", "Glob", "LS"})
 _CHANGING = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
 _BY_LETTERS = {tool.lower(): tool for tool in (*_LOOKING, *_CHANGING, "Bash", "WebFetch", "WebSearch", "Skill")}
@@ -41,13 +42,13 @@ def grant_as_restriction(source: Source) -> Iterator[Finding]:
     """`allowed-tools` seems meant to restrict the skill.
 
     It only spares the user a question about the tools that it lists. Every other tool stays available. Reported when
-    the list holds only tools that read, which need no approval in a project, or when the text claims a limit.
+    the list holds only tools that read, which need no approval in a project, or when the opening claims a limit.
     """
     rules = source.allowed_tools
     tools = {rule.tool for rule in rules}
     if not tools or tools & _CHANGING or "disallowed-tools" in source.header:
         return
     only_looks = tools <= _LOOKING and not any(rule.pattern for rule in rules)
-    if only_looks or _RESTRICTION.search(source.text.lower()):
+    if only_looks or _RESTRICTION.search(source.text[:_OPENING_CHARS].lower()):
         message = "`allowed-tools` approves these tools in advance. It does not forbid any other."
         yield Finding(source.span_of("allowed-tools"), message, "To forbid tools, list them in `disallowed-tools`.")
