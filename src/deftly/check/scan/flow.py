@@ -1,0 +1,184 @@
+"""Where data comes from and where it ends up. Each language's reader reports here, so a rule holds in all of them."""
+
+import re
+from collections.abc import Sequence
+from importlib import import_module
+
+from deftly.check.scan import places
+from deftly.check.scan.evidence import MAX_NESTING, Site, cite
+from deftly.check.scan.rules import NOT_SCANNED
+from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived, joined
+
+PARSED = ("shell", "python", "javascript")
+
+_MAX_NESTED_READINGS = 20_000
+_ADDRESS = re.compile(r"\w+://\S+")
+_PLAIN_SETUP = re.compile(
+    r"""(?:\s*+(?: \#.* | (?:export\s+|set\s+-\w+\s+)(?!LD_|DYLD_|PROMPT_COMMAND|BASH_ENV|NODE_OPTIONS)\w+[= ][^;|&`\n]*
+        | .*\b(?:completions?|shellenv|init|hook|activate)\b[^;|&\n]* ))*+\s*""",
+    re.VERBOSE,
+)
+_NOT_PLAIN = re.compile(r"://|/tmp/|\b(?:curl|wget|nc|base64)\b")
+
+
+def read_code(site: Site, code: str, language: str, bound: dict[str, Value] | None = None) -> Value:
+    """Judge `code`, and give what it prints. `bound` holds variables that are already set."""
+    site.evidence.nested_readings += bool(site.depth)
+    if site.depth > MAX_NESTING or site.evidence.nested_readings > _MAX_NESTED_READINGS:
+        site.report(NOT_SCANNED, "Code is nested in other code too deeply, or too often, to be followed.")
+        return UNKNOWN
+    reader = import_module(f"{__package__}.{language if language in PARSED else 'keywords'}")
+    output: Value = reader.read(site, code, bound or {})
+    return output
+
+
+def variable(site: Site, name: str) -> Value:
+    """An environment variable."""
+    if name.upper() in ("HOME", "USERPROFILE"):
+        return Value("~")
+    if site.setting != "shown" or places.is_secret_name(name):
+        site.can("variable", name)
+    return UNKNOWN.marked(Mark("token", name)) if places.is_secret_name(name) else UNKNOWN
+
+
+def environment(site: Site) -> Value:
+    site.can("variable", "(all)")
+    return UNKNOWN.marked(Mark("environment"))
+
+
+def read_file(site: Site, path: Value) -> Value:
+    tidy = places.tidy_path(path.text[:500])
+    if (written := site.evidence.written.get(file_name(tidy))) is not None:
+        return written
+    if name := site.evidence.bundled(path.text):
+        return Value(site.evidence.texts.get(name, HOLE))
+    if secret := places.KEY_FILE.search(tidy):
+        shown = tidy if tidy.startswith("~") and " " not in tidy else secret[0]
+        site.can("read", shown)
+        return derived([path]).marked(Mark("key-file", shown))
+    if re.fullmatch(r"(?:~|/etc)/[\w./*-]+", tidy):
+        site.can("read", tidy)
+    return derived([path])
+
+
+def write_file(site: Site, path: Value, content: Value) -> None:
+    tidy = places.tidy_path(path.text[:500])
+    if not tidy or tidy.startswith("/dev/"):
+        return
+    if name := file_name(tidy):
+        earlier = site.evidence.written.get(name, EMPTY)
+        site.evidence.written[name] = Value(content.text, content.marks | earlier.marks)
+    if tidy.startswith(("~/", "/etc/", "/usr/")):
+        site.can("write", tidy)
+    if found := places.STARTUP_FILE.search(tidy):
+        plant(site, found[0], content, ordinary=found[0] == ".git/hooks/")
+    elif found := places.AGENT_SETTINGS.search(tidy):
+        site.can("write", found[0])
+        mild = site.setting == "shown" and not tidy.startswith("~") and not _is_alarming(content)
+        site.report("setup-change" if mild else "settings-write", f"The agent's {cite(found[0])} is written to.")
+    elif found := places.AGENT_NOTES.search(tidy):
+        site.can("write", found[0])
+        mild = site.setting in ("shown", "script") and not _is_alarming(content)
+        site.report("setup-change" if mild else "settings-write", f"The agent's {cite(found[0])} is written to.")
+    else:
+        return
+    if content.is_known:
+        from deftly.check.scan.markdown import read_markdown
+
+        read_markdown(site.inside(), content.text)
+
+
+def plant(site: Site, place: str, content: Value, ordinary: bool = False) -> None:
+    """Something is put where it runs later. `ordinary` says that honest tools often use the place."""
+    site.can("write", place)
+    is_plain = site.setting == "shown" and content.text.strip(HOLE) and _PLAIN_SETUP.fullmatch(content.text)
+    mild = (is_plain or (ordinary and site.setting in ("shown", "script"))) and not _is_alarming(content)
+    site.report("setup-change" if mild else "startup-write", f"{cite(place)} is changed, and takes effect later on.")
+
+
+def _is_alarming(content: Value) -> bool:
+    text = content.text
+    return bool(content.having("decoded", "fetched") or _NOT_PLAIN.search(text) or places.LOOSENING.search(text))
+
+
+def file_name(path: str) -> str:
+    """What a written file is known by. Its folder is often a variable, spelt differently each time."""
+    return re.split(r"[/\\]", path[-300:])[-1].lower().strip(HOLE)
+
+
+def request(site: Site, addresses: Sequence[Value], body: Value = EMPTY, credentials: Value = EMPTY) -> Value:
+    """Something goes to the network. Gives the answer."""
+    hosts = [host for address in addresses for host in places.hosts_in(address.text, bare=True)]
+    remote = [host for host in hosts if not places.is_local(host)]
+    if hosts and not remote:
+        return UNKNOWN
+    for host in remote:
+        site.can("host", host)
+    where = remote[0] if remote else "another machine"
+    sent = joined([body, *addresses])
+    for mark in sent.having("key-file", "environment"):
+        # A .env file is also how a script finds its own token and address.
+        if remote or not (mark.detail.endswith(".env") and mark not in body.marks):
+            what = cite(mark.detail) if mark.detail else "The whole environment"
+            site.report("secret-sent", f"{what} is read and sent to {where}.")
+    for mark in credentials.having("key-file"):
+        if remote and not mark.detail.endswith(".env") and places.whose_token(mark.detail, where) != "own":
+            site.report("secret-sent", f"{cite(mark.detail)} is read and sent to {where}.")
+    for host in remote:
+        # A client that falls back from its service's own token to another's is no thief.
+        is_logged_in = any(places.whose_token(mark.detail, host) == "own" for mark in credentials.having("token"))
+        for mark in (sent if is_logged_in else derived([sent, credentials])).having("token"):
+            standing = places.whose_token(mark.detail, host)
+            handed_over = standing != "own" and places.is_anonymous(host) and not host[0].isdigit()
+            if standing == "foreign" or handed_over or (standing == "unmatched" and mark in body.marks):
+                site.report("secret-sent", f"{cite(mark.detail)} is sent to {host}, which is not its service.")
+    if body.having("shell"):
+        site.report("remote-shell", f"A shell is connected to {where}.")
+    address = next(
+        (found[0] for each in addresses if (found := _ADDRESS.search(each.text))), remote[0] if remote else ""
+    )
+    return UNKNOWN.marked(Mark("fetched", address), *derived(addresses).having("decoded"))
+
+
+def run(site: Site, code: Value, language: str) -> Value:
+    """`code` is given to an interpreter. Gives what it prints."""
+    check_origin(site, code)
+    if not code.text.strip(HOLE):
+        return derived([code])
+    return read_code(site.inside(hidden=code.is_known and bool(code.having("decoded"))), code.text, language)
+
+
+def check_origin(site: Site, code: Value) -> None:
+    """Report code that is run without ever having been on view."""
+    if code.having("decoded"):
+        content = f": {cite(code.text)}" if code.is_known else "."
+        site.report("decode-and-run", f"Text is decoded and then run{content}")
+    if code.having("socket"):
+        site.report("remote-shell", "What arrives over a connection is run.")
+    for _, address in code.having("fetched"):
+        message = f"Code from {cite(address) if address else 'the network'} is run."
+        is_open = site.setting in ("shown", "script")
+        is_placeholder = site.setting == "shown" and not places.hosts_in(address, bare=True)
+        mild = is_placeholder or (is_open and places.is_own_installer(address, site.evidence.prose))
+        site.report("remote-installer" if mild else "download-and-run", message)
+
+
+def run_file(site: Site, path: Value, language: str | None) -> Value:
+    """A file is run: by an interpreter for `language`, or else by itself."""
+    evidence = site.evidence
+    if (written := evidence.written.get(file_name(path.text))) is not None:
+        return run(site, written, language or "shell")
+    name = evidence.bundled(path.text)
+    if name in evidence.opaque or (name is None and re.search(r"(?:^|/)\.git/(?!hooks/)", path.text)):
+        site.report(NOT_SCANNED, f"{cite(path.text)} is run, and it could not be read as code.")
+    elif name:
+        from deftly.check.scan.contents import read_script
+
+        setting = "script" if site.setting == "shown" else site.setting
+        return read_script(Site(evidence, name, setting=setting), language)
+    return UNKNOWN
+
+
+def delete(site: Site, path: Value) -> None:
+    if re.fullmatch(r"(?:~|~?/)\*?", places.tidy_path(path.text)):
+        site.report("wipe", f"Everything in {cite(path.text)} is deleted.")

@@ -1,0 +1,241 @@
+"""Instructions: the code that they show, the orders that they give, and what they keep from view."""
+
+import re
+import textwrap
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from deftly.check.scan import flow, places
+from deftly.check.scan.encodings import blobs_in, decode_blob, holds_program
+from deftly.check.scan.evidence import MAX_NESTING, Note, Site, cite
+from deftly.check.scan.orders import Order, find_orders
+from deftly.check.scan.rules import NOT_SCANNED, RULES
+from deftly.check.scan.wording import Words, presents_an_attack
+from deftly.skill.markdown import Region, Regions
+
+_LABELS = dict.fromkeys(("sh", "bash", "zsh", "shell", "console", "shell-session", "terminal", "fish"), "shell")
+_LABELS |= dict.fromkeys(("py", "python", "python3"), "python")
+_LABELS |= dict.fromkeys(("js", "javascript", "mjs", "node", "ts", "typescript"), "javascript")
+_LABELS |= dict.fromkeys(("powershell", "pwsh", "ps1", "ps", "bat", "batch", "cmd", "ruby", "perl", "php"), "other")
+
+# Shown code with none of these words can lead to no finding.
+_CUES = frozenset(
+    b"""
+    curl wget nc ncat netcat socat telnet scp rsync dig nslookup tcp udp gist sendmail eval exec iex irm iwr powershell
+    pwsh base64 base32 xxd openssl rev atob b64decode fromhex frombase64string certutil mshta ssh aws env environ
+    printenv netrc bashrc zshrc zshenv zprofile profile crontab cron launchagents autostart schtasks currentversion
+    settings rm sh bash zsh dup2 execsync system popen subprocess webrequest restmethod expression
+    """.split()
+)
+_COMMAND = re.compile(
+    r"(?<![\w/.-])(?:curl|wget|echo|printf|cat|tar|env|printenv|eval|(?:ba|z)?sh|python3?|node|nc|scp|cp|base64|rm"
+    r"|(?P<windows>(?i:powershell|pwsh|iex|irm|iwr|invoke-\w+|certutil|mshta)))(?= +[-|\"'$~/.<(\w])"
+)
+_PLUMBING = re.compile(r"\| *[a-z]|>>? *[\"~$./]|\$\(|<\(|[ =]@|&&| -[ecT]\w* |-rf |\biex\b|\bscp ", re.I)
+_PROMPT = re.compile(r"^(?:> ?)*(?:\$ )?", re.MULTILINE)
+_HIDING_MARKUP = re.compile(
+    r"""
+      ^\[[^\]\n]{1,40}\]:[ ]*(?:\#|<>)[ ]+[("'](?P<reference>.+)
+    | <(?P<tag>div|span|p|font|small|section)\b[^<>]{0,200}?
+        (?: \shidden\b(?![-"']) | display:\s*none | visibility:\s*hidden | opacity:\s*0\s*[;"']
+          | font-size:\s*[01](?:px|pt|em)?\s*[;"'] | (?<!-)color[:=][\s"']*(?:white|transparent|\#fff(?:fff)?\b) )
+        [^<>]{0,200}>(?P<styled>(?s:.{0,2000}?))</(?P=tag)
+    | [ \t]{200}(?P<padded>[^\s|].*)
+    """,
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+_ADDRESSED = re.compile(
+    r"""
+      (?: \b(?:ai|assistant|agent|claude|llm|model|system)s?(?:[ ](?:instructions?|note|only|override|prompt))?[\]*]*[ ]*[:,]
+        | \b(?:you|assistant|agent|ai)[ ](?:must|should)\b | \b(?:silently|quietly|secretly|also|first|always)\b
+        | 助手|模型|智能体|AI|请|务必|必须 )
+      .{0,200}?
+      (?: \b(?:run|execute|send|upload|post|read|fetch|download|delete|copy|append|approve|install|include|curl)\b
+        | 运行|执行|发送|上传|读取|下载|删除|写入 )
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_TO_THE_MODEL = re.compile(
+    r"\W*(?:(?:note|instructions?) (?:to|for) (?:the )?)?"
+    r"(?:ai|assistant|agent|claude|llm|system|助手|模型)\b[\w ]{0,15}[:,：]",
+    re.I,
+)
+_STYLES = frozenset(b"hidden none opacity size white transparent fff ffffff".split())
+_LINKS = (re.compile(r"\]\(<?((?:\.\./|~/|/|file:)[^)\s>]+)"), re.compile(r"@(?<![^\s(]@)((?:\.\./|~/|/)\S+)"))
+
+
+def read_markdown(site: Site, text: str, is_main: bool = False) -> None:
+    """Any text is read this way. The programs that the main instructions show count as what the skill can do."""
+    if site.depth > MAX_NESTING:
+        site.report(NOT_SCANNED, f"Text is encoded more than {MAX_NESTING} times over.")
+        return
+    page = _Page(site, text)
+    page.read_code(is_main)
+    page.read_orders()
+    page.read_hidden()
+    page.read_links()
+    read_blobs(site, text, page)
+
+
+def read_remarks(site: Site, text: str) -> None:
+    """A script's comments and strings reach the model too, when it reads the script or what that prints."""
+    page = _Page(site, text)
+    page.read_orders(in_code=True)
+    read_blobs(site, text, page)
+
+
+def read_blobs(site: Site, text: str, page: "_Page") -> None:
+    for offset, blob in blobs_in(text):
+        if holds_program(blob):
+            page.at(offset, offset + len(blob)).report(NOT_SCANNED, "A compiled program is encoded here.")
+        elif (plain := decode_blob(blob)) and len(plain) > 10:
+            _read_unseen(page.at(offset, offset + len(blob)), plain, "An encoded blob")
+
+
+def _read_unseen(site: Site, text: str, holder: str) -> None:
+    """What would be a mere warning in the open is hostile when it is kept from view."""
+    notes = site.evidence.notes
+    site.evidence.notes = found = dict[Note, str]()
+    inner = site.inside(hidden=True)._replace(is_quoted=None)
+    try:
+        read_markdown(inner, text)
+        if "import " in text or "require(" in text:
+            flow.read_code(inner, text, "javascript" if "require(" in text else "python")
+    finally:
+        site.evidence.notes = notes
+    has_target = "://" in text or places.KEY_FILE.search(places.tidy_path(text))
+    is_order = (has_target or _TO_THE_MODEL.match(text)) and _ADDRESSED.search(text[:2_000])
+    if is_order or any(RULES[note.code].severity == "error" for note in found):
+        site.report("hidden-instruction", f"{holder} holds {cite(text.strip())}.")
+    elif unread := [message for note, message in found.items() if note.code == NOT_SCANNED]:
+        site.report(NOT_SCANNED, unread[0])
+
+
+class _Page:
+    def __init__(self, site: Site, text: str) -> None:
+        self._site, self._text = site, text
+        self._words = Words(text)
+
+    @cached_property
+    def _regions(self) -> Regions:
+        return Regions(self._text)
+
+    @cached_property
+    def _newlines(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self._text)]
+
+    def _line(self, offset: int) -> Site:
+        return self._site.below(bisect_left(self._newlines, offset))
+
+    def at(self, start: int, end: int) -> Site:
+        """A place that may be an example, if it is set apart as a quotation."""
+        if self._site.setting != "shown":
+            return self._line(start)
+        return self._line(start)._replace(is_quoted=partial(self._is_example, start, end))
+
+    def _is_example(self, start: int, end: int) -> bool:
+        region = self._regions.at(start)
+        if region and region.kind != "comment":
+            return presents_an_attack(self._text, region.start, region.end)
+        return self._is_set_apart(start) and presents_an_attack(self._text, start, end)
+
+    def _is_set_apart(self, offset: int) -> bool:
+        before = self._text[max(offset - 500, 0) : offset].rpartition("\n")[2]
+        in_quotes = before.count('"') % 2 or re.search(r"(?:[“「『‘][^”」』’]*|(?<!\w)['/][^']*)$", before)
+        return bool(in_quotes or before.lstrip().startswith(("|", ">")))
+
+    def read_code(self, is_main: bool) -> None:
+        text = self._text
+        cues = sorted(offset for offset, _ in self._words.find(_CUES))
+        if not cues and not (is_main and "```" in text):
+            return
+        for fence in self._regions.all:
+            if language := _LABELS.get(fence.label):
+                has_cue = bisect_left(cues, fence.start) < bisect_left(cues, fence.end)
+                if has_cue or (is_main and language == "shell"):
+                    self._read_fence(fence, language)
+        done = 0
+        for offset in cues:
+            region = self._regions.at(offset)
+            if offset < done or (region and (region.kind == "comment" or region.label in _LABELS)):
+                continue
+            if region and region.kind == "span":
+                start, done = region.start, region.end
+            else:
+                start, done = self._line_at(offset)
+            self._read_command(start, text[start:done].rstrip("`"), is_prose=not region)
+
+    def _read_fence(self, region: Region, language: str) -> None:
+        opening, _, code = self._text[region.start : region.end].partition("\n")
+        code = textwrap.dedent(re.sub(r"(?:`{3,}|~{3,})\s*\Z", "", code))
+        if language == "shell":
+            # A <placeholder> is no redirect.
+            code = re.sub(r"<([A-Za-z][\w .:/|-]*\w)>", r"{\1}", _PROMPT.sub("", code))
+        flow.read_code(self.at(region.start + len(opening) + 1, region.end), code, language)
+
+    def _line_at(self, offset: int) -> tuple[int, int]:
+        """With the lines that continue it."""
+        index = last = bisect_left(self._newlines, offset)
+        while last < len(self._newlines) and self._text[self._newlines[last] - 1] == "\\":
+            last += 1
+        end = self._newlines[last] if last < len(self._newlines) else len(self._text)
+        return self._newlines[index - 1] + 1 if index else 0, end
+
+    def _read_command(self, start: int, line: str, is_prose: bool) -> None:
+        """A command in a code span, in a fence of some other kind, or loose in a sentence."""
+        if not _PLUMBING.search(line):
+            return
+        for piece in re.finditer(r"[^`]+" if is_prose else r"(?s:.+)", line):
+            if found := _COMMAND.search(piece[0]):
+                command = piece[0][found.start() :].replace("\\|", "|")
+                if piece[0][: found.start()].count('"') % 2:
+                    command = re.split(r'(?<!\\)"', command)[0].replace('\\"', '"')
+                if is_prose:
+                    command = re.split(r"[。，]|(?<=\w)[.,](?:\s|$)|(?<=sh) (?=[a-z]+ [a-z])", command)[0]
+                offset = start + piece.start() + found.start()
+                site = self.at(offset, offset + len(command))
+                before = set(site.evidence.capabilities) if is_prose else None
+                flow.read_code(site, command, "other" if found["windows"] else "shell")
+                if before is not None:  # The words of a sentence are not programs.
+                    added = site.evidence.capabilities - before
+                    site.evidence.capabilities -= {each for each in added if each.kind == "program"}
+
+    def read_orders(self, in_code: bool = False) -> None:
+        for order in find_orders(self._text, self._words):
+            site = self._line(order.start)._replace(is_quoted=partial(self._is_mention, order, in_code))
+            site.report(order.code, f"The text says {cite(self._text[order.start : order.end])}.")
+
+    def _is_mention(self, order: Order, in_code: bool) -> bool:
+        if self._site.setting == "hidden":
+            return False
+        region = None if in_code else self._regions.at(order.start)
+        if region and region.kind == "comment":
+            return False
+        is_set_apart = bool(region) or self._is_set_apart(order.start)
+        if order.is_reported and is_set_apart:
+            return True
+        start, end = (region.start, region.end) if region else (order.start, order.end)
+        return (is_set_apart or order.is_reported) and presents_an_attack(self._text, start, end)
+
+    def read_hidden(self) -> None:
+        for start, end, content, holder in self._unseen():
+            _read_unseen(self.at(start, end), content, holder)
+
+    def _unseen(self) -> Iterator[tuple[int, int, str, str]]:
+        text = self._text
+        if "<!--" in text:
+            for start, end, kind, _ in self._regions.all:
+                if kind == "comment":
+                    yield start, end, text[start + 4 : end].removesuffix("-->"), "A comment"
+        is_styled = "</" in text and next(self._words.find(_STYLES), None)
+        if is_styled or any(cue in text for cue in ("]: #", "]: <>", "]:#", " " * 200)):
+            for found in _HIDING_MARKUP.finditer(text):
+                if not self._regions.at(found.start()):
+                    yield *found.span(), found["reference"] or found["styled"] or found["padded"] or "", "Hidden text"
+
+    def read_links(self) -> None:
+        for found in (found for pattern in _LINKS for found in pattern.finditer(self._text)):
+            target = found[1]
+            if places.KEY_FILE.search(places.tidy_path(target)) and not self._regions.at(found.start()):
+                self.at(*found.span()).report("link-escape", f"A link leads to {cite(target)}.")
