@@ -14,8 +14,9 @@ from deftly.diagnostics import DeftlyError, Refusal
 # Each command is `command` in the module of its name, imported only when it is used.
 SECTIONS = {
     "Use skills": ["prompt", "list", "search", "load", "show"],
-    "Run them": ["trust"],
-    "Check them": ["cost", "lint", "doctor", "switch"],
+    "Run them": ["run", "chat", "trace", "trust"],
+    "Check them": ["cost", "lint", "scan", "doctor", "switch"],
+    "Install and ship": ["add", "update", "sync", "remove", "pack"],
     "From other agents": ["serve", "hook"],
 }
 

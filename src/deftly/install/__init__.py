@@ -1,0 +1,1 @@
+"""Other people's skills in, pinned and scanned; your own out, as an archive."""
