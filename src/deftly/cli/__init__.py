@@ -14,7 +14,7 @@ from deftly.diagnostics import DeftlyError, Refusal
 # Each command is `command` in the module of its name, imported only when it is used.
 SECTIONS = {
     "Use skills": ["prompt", "list", "search", "load", "show"],
-    "Run them": ["run", "chat", "trace", "trust"],
+    "Run them": ["run", "chat", "trace", "trust", "allow"],
     "Check them": ["cost", "lint", "scan", "doctor", "switch"],
     "Install and ship": ["add", "update", "sync", "remove", "pack"],
     "From other agents": ["serve", "hook"],
