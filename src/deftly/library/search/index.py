@@ -1,78 +1,118 @@
-"""Rank a library's skills for a request."""
+"""Rank a library's skills for a request: the postings give a shortlist, and reading it gives the order."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-import tantivy
+from deftly.library.search import gate
+from deftly.library.search.content import Content, read_content
+from deftly.library.search.ranking import SHORTLIST, Evidence, weigh
+from deftly.library.search.request import Request, parse_request
+from deftly.library.search.store import Progress, indexed
+from deftly.skill import Skill
 
-from deftly.diagnostics import DeftlyError
-from deftly.library.search.words import analyzer, spaced, terms
+Among = Callable[[Skill], bool]
 
-if TYPE_CHECKING:
-    from deftly.skill import Skill
-
-FIELDS = ("name", "description", "body")
+# For each field that holds a term, times the term's weight.
+_POINTS = {"name": 120, "summary": 140, "opening": 50, "text": 150}
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     skill: Skill
     score: float
+    """Higher is better. Scores compare within one search."""
+
+
+class Shortlist(NamedTuple):
+    """The likeliest skills for a request, best first, with the evidence for each."""
+
+    request: Request
+    skills: list[Skill]
+    evidence: list[Evidence]
+
+    def match(self, place: int) -> Match:
+        return Match(self.skills[place], self.evidence[place].score)
 
 
 class Index:
+    """A search over `skills`, which several threads may share. It is kept in the folder `store`, or else in memory.
+
+    The skills named in `held_out` are being evaluated, so their own test requests do not help to find them.
+    """
+
     def __init__(
         self,
         skills: Sequence[Skill],
         store: Path | None = None,
         *,
         held_out: Collection[str] = (),
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        self._skills = skills
-        builder = tantivy.SchemaBuilder().add_unsigned_field("row", fast=True)
-        for field in FIELDS:
-            builder.add_text_field(field, tokenizer_name="terms", index_option="freq")
-        self._schema = builder.build()
-        index = tantivy.Index(self._schema)
-        index.register_tokenizer("terms", analyzer())
-        with index.writer(num_threads=1) as writer:
-            for row, skill in enumerate(skills):
-                document = tantivy.Document()
-                document.add_unsigned("row", row)
-                document.add_text("name", spaced(skill.name))
-                document.add_text("description", spaced(f"{skill.description} {skill.when_to_use}"))
-                with suppress(DeftlyError):
-                    document.add_text("body", spaced(skill.read().body))
-                writer.add_document(document)
-                if progress:
-                    progress(row + 1, len(skills))
-        index.reload()
-        self._searcher = index.searcher()
+        self._held_out = frozenset(held_out)
+        by_key = dict(zip(map(self._key, skills), skills, strict=True))
+        self._postings, keys = indexed(by_key, lambda key: self._content(by_key[key]), store, progress)
+        self._rows = list(map(by_key.get, keys))
+        self._size = len(by_key)
+        self._latest: Shortlist | None = None
 
-    def search(self, query: str, k: int, among: Callable[[Skill], bool]) -> list[Match]:
-        clauses = [
-            (tantivy.Occur.Should, tantivy.Query.term_query(self._schema, field, term, "freq"))
-            for term in dict.fromkeys(terms(query[:4000]))
-            for field in FIELDS
-        ]
-        hits = self._searcher.search(tantivy.Query.boolean_query(clauses), k + 200, count=False).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
-        matches = [Match(self._skills[int(row or 0)], score) for row, (score, _) in zip(rows, hits, strict=True)]
-        return [match for match in matches if among(match.skill)][:k]
+    def search(self, query: str, k: int, among: Among) -> list[Match]:
+        """The best `k` skills that share a word with the request, best first."""
+        shortlist = self.shortlist(query, among)
+        matches = [shortlist.match(place) for place in range(len(shortlist.skills))]
+        if k > len(matches) == SHORTLIST:
+            # The rest keep the postings' order, so asking for more never changes the first.
+            last, *rest = islice(self._recall(shortlist.request, among), SHORTLIST - 1, min(k, self._size))
+            matches += [Match(skill, score / last.score * matches[-1].score) for skill, score in rest]
+        return matches[: max(k, 0)]
 
-    def fitting(self, query: str, k: int, among: Callable[[Skill], bool]) -> list[Match]:
-        return [match for match in self.search(query, k, among) if len(self.matched_words(query, match.skill)) > 1]
+    def fitting(self, query: str, k: int, among: Among) -> list[Match]:
+        """Up to `k` skills that deserve to be shown to the model; none for small talk or a task that none covers."""
+        shortlist = self.shortlist(query, among)
+        return [shortlist.match(place) for place in gate.fitting(shortlist.request, shortlist.evidence)[:k]]
 
-    def clear_winner(self, query: str, among: Callable[[Skill], bool]) -> Match | None:
-        best = self.fitting(query, 2, among)
-        return best[0] if best and (len(best) == 1 or best[0].score > 1.5 * best[1].score) else None
+    def clear_winner(self, query: str, among: Among) -> Match | None:
+        """The skill that fits so plainly, and so much better than the rest, that it can be included unasked."""
+        shortlist = self.shortlist(query, among)
+        return shortlist.match(0) if gate.is_clear(shortlist.request, shortlist.evidence) else None
 
     def matched_words(self, query: str, skill: Skill) -> list[str]:
-        known = set(terms(f"{skill.name} {skill.description} {skill.when_to_use}"))
-        return [term for term in dict.fromkeys(terms(query[:4000])) if term in known]
+        """The request's words that the skill holds, in some form or in translation."""
+        request = parse_request(query, self._postings, self._size)
+        held = set(b" ".join(self._content(skill)).decode().split())
+        return list(dict.fromkeys(term.typed for term in request.terms if not held.isdisjoint(term.forms)))
+
+    def shortlist(self, query: str, among: Among) -> Shortlist:
+        request = parse_request(query, self._postings, self._size)
+        skills = [match.skill for match in islice(self._recall(request, among), SHORTLIST)]
+        # One turn asks several questions about one request, and reading the skills is most of the work.
+        latest = self._latest
+        if latest and latest.request == request and set(latest.skills) == set(skills):
+            return latest
+        evidence = weigh(request, list(map(self._content, skills)))
+        order = sorted(range(len(skills)), key=lambda place: -evidence[place].score)
+        self._latest = latest = Shortlist(request, [skills[i] for i in order], [evidence[i] for i in order])
+        return latest
+
+    def _recall(self, request: Request, among: Among) -> Iterator[Match]:
+        clauses = [
+            (field, term.forms, max(1, round(term.weight * points)))
+            for term in request.terms
+            if term.holders
+            for field, points in _POINTS.items()
+        ]
+        for batch in self._postings.ranked(clauses, 2 * SHORTLIST):
+            matches = [Match(skill, score) for score, row in batch if (skill := self._rows[row]) and among(skill)]
+            yield from sorted(matches, key=lambda match: (-match.score, match.skill.name, match.skill.file))
+
+    def _key(self, skill: Skill) -> str:
+        # The stamp speaks for the files, but a description on trial is in no file.
+        header = zlib.crc32((skill.description + skill.when_to_use).encode("utf-8", "replace"))
+        return f"{skill.file}\0{skill.name}\0{skill.stamp}\0{header}\0{self._counts_prompts(skill)}"
+
+    def _counts_prompts(self, skill: Skill) -> bool:
+        return skill.has_evals and skill.name not in self._held_out
+
+    def _content(self, skill: Skill) -> Content:
+        return read_content(skill, with_prompts=self._counts_prompts(skill))

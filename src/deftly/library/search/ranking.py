@@ -1,0 +1,134 @@
+"""Score a shortlist of skills by reading them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, repeat
+from math import log, sqrt
+from typing import NamedTuple
+
+from deftly.library.search.content import Content
+from deftly.library.search.request import Request
+from deftly.library.search.vocabulary import FILLER
+
+SHORTLIST = 40
+
+_OTHER_WORD = 0
+_OTHER_FILLER = 255
+_HEADER_BOOST = 8
+_PROMPTS_BOOST = 4
+_SATURATION = 6
+_TYPICAL_DESCRIPTION_BYTES = 330
+_TYPICAL_PROMPTS_BYTES = 1_000
+
+
+class Signals(NamedTuple):
+    """How a skill resembles a request. All but `name` are divided by the root of the request's weight."""
+
+    frequency: float
+    """BM25F over name, description, own prompts and body."""
+    pairs: float
+    """Neighbouring terms of the request that are neighbours here, and in few others on the shortlist."""
+    phrases: float
+    """Runs of three words in common."""
+    distinction: float
+    """Terms that few others on the shortlist hold."""
+    name: float
+    """The share of the name's words that the request has."""
+
+
+# Fitted by benchmarks/routing_fit.py. A score is the logarithm of a skill's odds against the others.
+WEIGHTS = Signals(frequency=3.17, pairs=1.0, phrases=2.46, distinction=1.46, name=1.63)
+
+
+def weighted(weights: Sequence[float], signals: Sequence[float]) -> float:
+    return sum(weight * signal for weight, signal in zip(weights, signals, strict=True))
+
+
+class Evidence(NamedTuple):
+    score: float
+    signals: Signals
+    held: frozenset[int]
+    """Indexes of the request's terms that the skill holds anywhere."""
+    advertised: frozenset[int]
+    """Those in its name, description or own prompts."""
+
+
+class _Reading(NamedTuple):
+    frequencies: dict[int, float]
+    advertised: frozenset[int]
+    pairs: list[bytes]
+    phrases: int
+    name: float
+
+
+class _Alphabet:
+    """Spells text with one byte a word, so that counting terms and finding phrases are single calls on bytes.
+
+    Term `i` is byte `i + 1`. The request's filler words take the bytes after those.
+    """
+
+    def __init__(self, request: Request) -> None:
+        count = len(request.terms)
+        self._codes = dict.fromkeys(map(str.encode, FILLER), _OTHER_FILLER)
+        terms = {form.encode(): code for code, term in enumerate(request.terms, 1) for form in term.forms}
+        filler = dict.fromkeys(word for word in map(str.encode, request.words) if word not in terms)
+        self._codes |= dict(zip(filler, range(count + 1, _OTHER_FILLER), strict=False)) | terms
+        self._filler = bytes(range(count + 1, _OTHER_FILLER + 1))
+        self._not_terms = self._filler + bytes([_OTHER_WORD])
+        spelled = self._spell(" ".join(request.words).encode())
+        self._pairs = _runs(spelled.translate(None, self._filler), 2)
+        self._phrases = [run for run in _runs(spelled, 3) if run.translate(None, self._filler)]
+
+    def _spell(self, text: bytes) -> bytes:
+        return bytes(map(self._codes.get, text.split(), repeat(_OTHER_WORD)))
+
+    def read(self, content: Content) -> _Reading:
+        name, description, prompts, body = parts = list(map(self._spell, content))
+        whole = bytes([_OTHER_WORD]).join(parts)
+        held = set(whole.translate(None, bytes([_OTHER_WORD])))
+        dense = whole.translate(None, self._filler)
+        per_description = _HEADER_BOOST / (0.5 + 0.5 * len(content.description) / _TYPICAL_DESCRIPTION_BYTES)
+        per_prompts = _PROMPTS_BOOST / (0.5 + 0.5 * len(content.prompts) / _TYPICAL_PROMPTS_BYTES)
+        per_body = 1 / content.bulk
+        frequencies = {
+            code - 1: _HEADER_BOOST * (code in name)
+            + per_description * description.count(code)
+            + per_prompts * prompts.count(code)
+            + per_body * body.count(code)
+            for code in bytes(sorted(held)).translate(None, self._filler)
+        }
+        return _Reading(
+            frequencies,
+            frozenset(code - 1 for code in (name + description + prompts).translate(None, self._not_terms)),
+            [pair for pair in self._pairs if held.issuperset(pair) and pair in dense],
+            sum(map(whole.__contains__, filter(held.issuperset, self._phrases))),
+            len(name.translate(None, self._not_terms)) / max(1, len(name.translate(None, self._filler))),
+        )
+
+
+def _runs(spelled: bytes, length: int) -> list[bytes]:
+    runs = (spelled[start : start + length] for start in range(len(spelled) - length + 1))
+    return [run for run in dict.fromkeys(runs) if _OTHER_WORD not in run and len(set(run)) > 1]
+
+
+def weigh(request: Request, shortlist: Sequence[Content]) -> list[Evidence]:
+    """The evidence for each skill."""
+    readings = list(map(_Alphabet(request).read, shortlist))
+    pair_holders = Counter(chain.from_iterable(reading.pairs for reading in readings))
+    term_holders = Counter(chain.from_iterable(reading.frequencies for reading in readings))
+    weights = [term.weight for term in request.terms]
+    scale = sqrt(sum(term.weight for term in request.terms if term.holders)) or 1
+
+    def evidence(content: Content, reading: _Reading) -> Evidence:
+        frequency = sum(weights[term] * count / (count + _SATURATION) for term, count in reading.frequencies.items())
+        pairs = sum(_rarity(pair_holders[pair]) for pair in reading.pairs) / content.bulk**0.3
+        distinction = sum(_rarity(term_holders[term]) for term in reading.frequencies)
+        sums = (frequency, pairs, reading.phrases, distinction)
+        signals = Signals._make([*(total / scale for total in sums), reading.name])
+        return Evidence(weighted(WEIGHTS, signals), signals, frozenset(reading.frequencies), reading.advertised)
+
+    return list(map(evidence, shortlist, readings))
+
+
+def _rarity(holders: int) -> float:
+    return log((SHORTLIST + 1) / holders)

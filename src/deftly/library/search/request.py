@@ -1,0 +1,87 @@
+"""A request as weighted terms."""
+
+from functools import cache
+from math import log
+from typing import NamedTuple
+
+from deftly.library.search.glossary import translations
+from deftly.library.search.postings import Postings
+from deftly.library.search.vocabulary import COMMON, SMALL_TALK
+from deftly.library.search.words import is_filler, is_unspaced, stems, words
+
+MAX_REQUEST_CHARS = 3_000
+MAX_TERMS = 180
+
+# Rarity is counted as if the library also held this many typical skills, so it means something in a library of one.
+_IMAGINED_SKILLS = 100
+_GENERIC_SHARE = 0.3
+_OTHER_SHARE = 0.005
+# A translation may be wrong, and pairs of characters overlap.
+_DISCOUNT = 0.85
+
+
+class Term(NamedTuple):
+    word: str
+    """Folded."""
+    typed: str
+    """The request's own word: the same, unless this is its translation."""
+    forms: frozenset[str]
+    """The words that count as this one: `merged` and `merging` for `merge`."""
+    holders: int
+    """How many skills hold it."""
+    weight: float
+    small_talk: bool
+    common: bool
+
+
+class Request(NamedTuple):
+    words: list[str]
+    """In order, filler included, and then their translations."""
+    terms: list[Term]
+
+
+def parse_request(text: str, postings: Postings, size: int) -> Request:
+    """`size` is the number of skills in `postings`."""
+    if len(text) > MAX_REQUEST_CHARS:
+        # People say what they want before a long paste, or after it.
+        text = f"{text[: MAX_REQUEST_CHARS // 2]} {text[-MAX_REQUEST_CHARS // 2 :]}"
+    typed = words(text)
+    glossed = [(english, word) for word, group in translations(text) for english in group]
+    spellings = [(word, word) for word in _from_both_ends(typed) if not is_filler(word)] + glossed
+    by_stem: dict[str, list[tuple[str, str]]] = {}
+    for stem, spelling in zip(stems([word for word, _ in spellings]), spellings, strict=True):
+        by_stem.setdefault(stem, []).append(spelling)
+    terms = [_term(stem, group, postings, size) for stem, group in list(by_stem.items())[:MAX_TERMS]]
+    sequence = typed + [english for english, _ in glossed]
+    return Request(sequence, sorted(terms, key=lambda term: sequence.index(term.word)))
+
+
+def _from_both_ends(sequence: list[str]) -> list[str]:
+    return [word for ends in zip(sequence, reversed(sequence), strict=True) for word in ends]
+
+
+def _term(stem: str, spellings: list[tuple[str, str]], postings: Postings, size: int) -> Term:
+    word, typed = spellings[0]
+    forms = frozenset([*(spelling for spelling, _ in spellings), *_inflections(stem, postings)])
+    holders = postings.count("text", forms)
+    small_talk, common = stem in _stems_of(SMALL_TALK), stem in _stems_of(COMMON)
+    imagined = _IMAGINED_SKILLS * (_GENERIC_SHARE if small_talk or common else _OTHER_SHARE)
+    weight = log((size + _IMAGINED_SKILLS) / (holders + imagined)) * (
+        _DISCOUNT if word != typed or is_unspaced(word) else 1
+    )
+    return Term(word, typed, forms, holders, weight, small_talk, common)
+
+
+def _inflections(stem: str, postings: Postings) -> list[str]:
+    """Stemming the few words that start alike costs far less than stemming every skill as it is indexed."""
+    if len(stem) < 3 or stem.isdigit():
+        return [stem] if not is_filler(stem) else []
+    # A stem can end in a letter that some of its words lack: `queri` for `query`, `write` for `writing`.
+    prefix = stem[:-1] if stem[-1] in "ie" and len(stem) > 3 else stem
+    alike = [*postings.words_starting(prefix), f"{stem[:-1]}ing"]
+    return [word for word, other in zip(alike, stems(alike), strict=True) if other == stem and not is_filler(word)]
+
+
+@cache
+def _stems_of(vocabulary: str) -> frozenset[str]:
+    return frozenset(stems(vocabulary.split()))
