@@ -16,8 +16,8 @@ THRESHOLD = 0.4
 
 # Each skill meets a bounded number of others, so the work grows with the library and not with its pairs.
 _KEY_TERMS = 12
-_NEIGHBOURS = 16
-_CANDIDATES = 12
+_NEIGHBOURS = 32
+_CANDIDATES = 16
 
 _GENERIC_WEIGHT = 0.5
 # Rarity is counted as if there were this many more skills, or in a library of two every shared word would be common.

@@ -14,9 +14,7 @@ from deftly.text import estimate_tokens
 MAX_RECORD_BYTES = 8_000_000
 """A longer line holds an image or a tool's output, never a call, and is passed over without being kept."""
 
-# Few records hold one of these, and only those are parsed.
-_MARKERS = (b'"Skill"', b'"commandName"', b'"attributionSkill"', b"<command-name>", b'"isMeta"', b"is_error")
-_STARTS_WITH_SLASH = (b'"content":"/', b'"content": "/')
+_MAY_BE_TYPED = re.compile(rb'content": ?"(?:/|<command-)')
 _TYPED = re.compile(r"\s*(?:<command-message>[^<]*</command-message>\s*)?<command-name>/?([^<\s]+)|/([^\s/]+)(?:\s|$)")
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.*)")
 _USAGE_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
@@ -51,16 +49,20 @@ class Transcripts:
     def read(self, path: Path) -> None:
         self._by_id: dict[str, Call] = {}
         self._latest: dict[str, Call] = {}
-        with path.open("rb") as file:
+        self._unanswered: set[str] = set()
+        self._following = False
+        with path.open("rb", buffering=1 << 20) as file:
             for line in _lines(file):
-                if any(marker in line for marker in (*_MARKERS, *_STARTS_WITH_SLASH)):
+                # Most records have no bearing. Those parsed may start a call, follow one, or be torn.
+                may_start = b'Skill"' in line or _MAY_BE_TYPED.search(line)
+                if may_start or self._following or not line.endswith(b"}\n"):
                     self._take(line)
 
     def _take(self, line: bytes) -> None:
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
-            self.torn += 1
+            self.torn += not line.isspace()
             return
         # The format is not ours and has no version, so a record of another shape is passed over.
         with suppress(AttributeError, KeyError, TypeError, ValueError, IndexError):
@@ -73,6 +75,7 @@ class Transcripts:
 
     def _reply(self, record: dict[str, Any]) -> None:
         message = record["message"]
+        self._following = bool(self._unanswered)  # An answered call's text comes before the next reply.
         if call := self._latest.get(record.get("attributionSkill", "")):
             # A reply has one record for each of its blocks, and each repeats the usage so far.
             key = message.get("id"), record.get("requestId") or record.get("requestRef") or ""
@@ -81,7 +84,8 @@ class Transcripts:
             self._reply_tokens[key] = tokens
         for block in message["content"]:
             if block["type"] == "tool_use" and block["name"] == "Skill":
-                self._start(block["input"]["skill"], "model", record, block.get("id", ""))
+                self._start(block["input"]["skill"], "model", record, block["id"])
+                self._unanswered.add(block["id"])
 
     def _message(self, record: dict[str, Any]) -> None:
         content = record["message"]["content"]
@@ -97,6 +101,7 @@ class Transcripts:
         else:
             for block in content:
                 if call := self._by_id.get(block.get("tool_use_id")):  # type: ignore[assignment]
+                    self._unanswered.discard(block["tool_use_id"])
                     call.failed = bool(block.get("is_error"))
                     call.skill = str(record["toolUseResult"]["commandName"])  # The model may have used an alias.
                     self._latest[call.skill] = call
@@ -107,6 +112,7 @@ class Transcripts:
             call.folder = earlier.folder
         self._by_id[key] = self._latest[call.skill] = call
         self.calls.append(call)
+        self._following = True
 
 
 def parse_time(stamp: object) -> float:
