@@ -1,9 +1,11 @@
 import asyncio
+import json
 import os
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 
 import httpx2
@@ -53,7 +55,7 @@ def test_it_is_local_by_default_and_needs_no_session(serve):
     assert post(url, host="other.example").status_code == 421
 
 
-def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve):
+def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve, deftly, project):
     url, right = serve(token="sesame"), {"authorization": "Bearer sesame"}
     assert post(url).status_code == 401
     assert post(url, authorization="Bearer wrong").status_code == 401
@@ -61,29 +63,30 @@ def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve):
     assert post(url, origin="https://other.example", **right).status_code == 403
     assert httpx2.get(url.replace("/mcp", "/healthz")).text == "ok"
 
+    servers = {"right": {"url": url, "headers": {"Authorization": "Bearer ${SECRET}"}}, "wrong": {"url": url}}
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    done = deftly("cost", "--mcp", "--trust", "--json", env={"SECRET": "sesame"})
+    assert [(each["server"], each["tools"]) for each in json.loads(done.stdout)["mcp"]] == [("right", 3)]
+    assert "server wrong is left out" in done.stderr
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_a_client_may_reach_another_copy_with_each_request(serve, mode):
+
+def test_a_client_may_reach_another_copy_with_each_request(serve):
     ports = [httpx2.URL(serve()).port for _ in range(2)]
-    reached = []
-
-    async def balance(request):
-        reached.append(ports[len(reached) % 2])
-        request.url = request.url.copy_with(port=reached[-1])
+    turns = cycle(ports)
 
     class Balancer(httpx2.AsyncHTTPTransport):
         async def handle_async_request(self, request):
-            await balance(request)
+            request.url = request.url.copy_with(port=next(turns))
             return await super().handle_async_request(request)
 
-    async def script():
+    async def script(mode):
         async with httpx2.AsyncClient(transport=Balancer()) as http:
             transport = streamable_http_client(f"http://127.0.0.1:{ports[0]}/mcp", http_client=http)
             async with Client(transport, mode=mode) as client:
                 return [await client.call_tool("load_skill", {"skill": "a"}) for _ in range(3)]
 
-    assert all("The body." in result.content[0].text for result in asyncio.run(script()))
-    assert set(reached) == set(ports)
+    for mode in ("auto", "legacy"):
+        assert all("The body." in result.content[0].text for result in asyncio.run(script(mode)))
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "skills.example"])

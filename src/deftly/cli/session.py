@@ -63,6 +63,7 @@ async def open_agent(session: Session, *, answers: bool = True) -> "AsyncIterato
     from deftly.agent import Agent
     from deftly.agent.trace import find_trace
     from deftly.cli.approvals import Approvals
+    from deftly.cli.servers import open_servers
     from deftly.cli.story import Live
 
     project, spec, folders = Path(os.path.realpath(".")), session.model, session.folders
@@ -75,10 +76,11 @@ async def open_agent(session: Session, *, answers: bool = True) -> "AsyncIterato
     model = open_model(spec)
     library = open_library(folders, session.trust)
     output.report_briefly(library.diagnostics)
-    async with model:
+    async with model, open_servers(library) as servers:
         with Agent(
             library,
             model,
+            extra_tools=[tool for server in servers for tool in server.tools],
             approve=Approvals(session.yes),
             allow=[rule for text in session.allow for rule in _rules(text)],
             max_steps=session.max_steps,

@@ -1,18 +1,22 @@
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from deftly import Skill
 from deftly.cli import output
 from deftly.cli.options import confirm, json_option, open_library, skills_option, yes_option
+from deftly.diagnostics import BadFile
+from deftly.hosts.mcp import config as mcp
 from deftly.library import trust
 from deftly.library.trust import Subject
 from deftly.skill.commands import find_commands
 from deftly.text import counted, one_line
 
 # Not part of any skill, but they too decide what runs.
-_PROJECT_FILES = (".mcp.json", ".claude/agents")
+_PROJECT_FILES = (mcp.FILE, ".claude/agents")
 
 
 @click.command("trust", epilog=output.examples("deftly trust", "deftly trust --skills ./skills --yes"))
@@ -59,6 +63,10 @@ def command(folders: Sequence[str], revoke: bool, yes: bool, as_json: bool) -> N
 def _describe(subject: Subject, skills: Sequence[Skill]) -> None:
     target = f" -> {os.path.realpath(subject.path)}" if subject.is_link else ""
     output.note(one_line(output.short_path(subject.path) + target), bold=True)
+    if os.path.basename(subject.path) == mcp.FILE:
+        with suppress(BadFile):  # Nothing in it can start, and `run` says why.
+            for name, server in mcp.declared(Path(subject.path)).items():
+                output.note(one_line(f"  starts, with no sandbox: {name} {server}"))
     for skill in skills:
         document = skill.read()
         for site in find_commands(document.body):

@@ -17,6 +17,8 @@ MORE_TEXT = "\n[{count:,} more characters. Call again with offset {offset}.]"
 NOT_TEXT = "{path} is not UTF-8 text ({type}, {size:,} bytes), so it cannot be shown."
 NOT_LOADED = "{skill} is not loaded. Load it with the Skill tool first."
 NOT_APPROVED = "The user did not approve this call. {reason}"
+CALL_FAILED = "The MCP server {server} did not carry out the call: {reason}"
+PART_LEFT_OUT = "[The result also has {kind} content, which cannot be shown.]"
 
 _SKILL = {"type": "string", "description": "The skill's name."}
 
