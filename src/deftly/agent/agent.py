@@ -62,7 +62,9 @@ class Agent:
             record_use=record_use,
         )
         extra = {tool.name: tool for tool in extra_tools}
-        toolbox = Toolbox(self.shell, approve, extra, {*tools, *extra}.__contains__)
+        definitions = {name: BUILT_IN[name] for name in BUILT_IN if name in tools}
+        definitions |= {name: tool.definition for name, tool in extra.items()}
+        toolbox = Toolbox(self.shell, approve, extra, list(definitions.values()))
         self._loop = Loop(self.conversation, model, toolbox, prompts.SYSTEM.format(project=library.project))
         self._limits = (max_steps, max_tokens, until)
         self._on_event = on_event
@@ -106,6 +108,9 @@ class Agent:
             return self._finish(budget, *await self._loop.turn(request, budget))
         except ModelError as error:
             return self._finish(budget, "error", str(error))
+        except DeftlyError as error:
+            self._finish(budget, "refused", str(error))
+            raise
         except asyncio.CancelledError:
             self._finish(budget, "interrupted", "Interrupted.")
             raise

@@ -26,4 +26,6 @@ Approve = Callable[[Question], Awaitable[bool]]
 
 async def approve_confined(question: Question) -> bool:
     """For unattended runs: yes to any call that the sandbox or the project bounds contain, and to nothing else."""
-    return isinstance(question, MayRun) and not question.unconfined and not question.ruling.tool.startswith("mcp__")
+    if not isinstance(question, MayRun) or question.unconfined or question.ruling.insisted:
+        return False
+    return question.ruling.tool in ("Write", "Edit", "Bash")

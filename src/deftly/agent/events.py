@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from deftly.conversation.events import Event
 
-Stop = Literal["done", "until", "steps", "tokens", "length", "declined", "hook", "stuck", "error", "interrupted"]
+Stop = Literal[
+    "done", "until", "steps", "tokens", "length", "declined", "hook", "stuck", "refused", "error", "interrupted"
+]
 
 
 @dataclass(frozen=True)

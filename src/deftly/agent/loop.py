@@ -9,7 +9,6 @@ from deftly.agent.model import EFFORTS, ContextOverflow, History, Model
 from deftly.agent.summary import summarise
 from deftly.agent.toolbox import Toolbox, off_loop
 from deftly.conversation import Conversation, Fork, Message, ToolResult
-from deftly.conversation.events import Diagnosed
 from deftly.diagnostics import Diagnostic
 from deftly.text import counted
 
@@ -48,7 +47,6 @@ class Loop:
         self._using = (model, effort)
         self._request = ""
         self._floor = 0
-        self._warned: set[Diagnostic] = set()
 
     async def turn(self, request: str, budget: Budget) -> tuple[Stop, str]:
         self.answer = self._request = ""
@@ -136,9 +134,10 @@ class Loop:
         model, effort = self._wanted()
         if fork.role.model not in ("", "inherit"):
             model = self._named(fork.role.model, fork.skill.file, 1) or model
-        toolbox = replace(self.toolbox, offers=lambda tool: self.toolbox.offers(tool) and fork.role.offers(tool))
+        tools = [tool for tool in self.toolbox.definitions if fork.conversation.offers_tool(tool["name"])]
         system = f"{prompts.SYSTEM.format(project=self.conversation.library.project)}\n\n{fork.role.instructions}"
-        child = Loop(fork.conversation, model, toolbox, system, effort)
+        child = Loop(fork.conversation, model, replace(self.toolbox, definitions=tools), system, effort)
+        child._request = prompts.FORK_REQUEST.format(name=fork.skill.name)
         child._send(fork.messages)
         stop, detail = await child._steps(budget)
         return child.answer, stop, detail
@@ -187,7 +186,7 @@ class Loop:
             if (level := asking.document.get("effort").lower()) in EFFORTS:
                 return model, level
             message = f"`effort: {level}` is ignored. Use one of: {', '.join(EFFORTS)}."
-            self._warn(
+            self.conversation.warn(
                 Diagnostic("unknown-effort", "warning", asking.skill.file, asking.document.line_of("effort"), message)
             )
         return model, effort
@@ -195,13 +194,8 @@ class Loop:
     def _named(self, name: str, file: str, line: int) -> Model | None:
         if (model := self.model.named(name)) is None:
             message = f"`model: {name}` is another provider's, so {self.model} goes on. Choose it with --model."
-            self._warn(Diagnostic("model-unavailable", "warning", file, line, message))
+            self.conversation.warn(Diagnostic("model-unavailable", "warning", file, line, message))
         return model
-
-    def _warn(self, diagnostic: Diagnostic) -> None:
-        if diagnostic not in self._warned:
-            self._warned.add(diagnostic)
-            self.conversation.emit(Diagnosed(diagnostic))
 
     def _close_calls(self) -> None:
         """Answer the calls that a limit, Ctrl-C or a kill left open. They are never run again."""

@@ -22,6 +22,7 @@ SUMMARY_FOCUS = "The user wants the summary to keep this above all: {focus}"
 ABRIDGED = "The conversation so far, abridged:\n\n{start}\n\n[…]\n\n{end}"
 SUMMARY = "The earlier conversation has been replaced by this summary. Do not repeat finished work.\n\n{summary}"
 CONTINUE = "Go on from where the summary ends. The request that you are working on was:\n\n{request}"
+FORK_REQUEST = "Carry out the skill {name}."
 
 UNKNOWN_TOOL = "There is no tool named {name}. The tools are: {tools}."
 MALFORMED = "The input was not a JSON object. Call the tool again with one."

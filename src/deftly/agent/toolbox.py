@@ -13,7 +13,6 @@ from deftly.agent import bundled, files, finding, prompts
 from deftly.agent.approval import Approve, MayInstall, MayRun
 from deftly.agent.events import Call, Decided
 from deftly.conversation import Conversation, Fork, Ruling, ToolResult
-from deftly.conversation.events import Diagnosed
 from deftly.conversation.messages import Tool
 from deftly.conversation.prompts import tools as skill_tools
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
@@ -41,19 +40,18 @@ class ExtraTool:
     input_schema: dict[str, Any]
     run: Callable[[Mapping[str, Any]], Awaitable[ToolResult]]
 
+    @property
+    def definition(self) -> Tool:
+        return {"name": self.name, "description": self.description, "input_schema": self.input_schema}
+
 
 @dataclass(frozen=True)
 class Toolbox:
     shell: Shell
     approve: Approve | None
     extra: Mapping[str, ExtraTool]
-    offers: Callable[[str], bool]
+    definitions: Sequence[Tool]
     _prepared: set[Skill] = field(default_factory=set)
-
-    @property
-    def definitions(self) -> list[Tool]:
-        extra = [Tool(name=t.name, description=t.description, input_schema=t.input_schema) for t in self.extra.values()]
-        return [tool for tool in (*BUILT_IN.values(), *extra) if self.offers(tool["name"])]
 
     async def run(
         self, conversation: Conversation, call: Call, run_fork: Callable[[Fork], Awaitable[ToolResult]]
@@ -135,7 +133,7 @@ class Toolbox:
         if outcome.advice:  # The user has to see it whether or not the model passes it on.
             skill = bundled.named_in(command, skills) or next(reversed(skills), None)
             where = skill.file if skill else str(project)
-            conversation.emit(Diagnosed(Diagnostic("command-limited", "warning", where, 1, outcome.advice)))
+            conversation.warn(Diagnostic("command-limited", "warning", where, 1, outcome.advice))
         return ToolResult(text, outcome.failed)
 
     async def _offer_packages(self, conversation: Conversation) -> None:
@@ -149,7 +147,7 @@ class Toolbox:
                 if packages and await self.approve(MayInstall(skill, packages)):
                     await asyncio.to_thread(self.shell.install_dependencies, skill, packages)
             except DeftlyError as error:
-                conversation.emit(Diagnosed(Diagnostic("packages-not-installed", "warning", skill.file, 1, str(error))))
+                conversation.warn(Diagnostic("packages-not-installed", "warning", skill.file, 1, str(error)))
 
 
 async def off_loop(conversation: Conversation, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -161,8 +159,10 @@ async def off_loop(conversation: Conversation, work: Callable[P, T], *args: P.ar
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         conversation.stop.set()
-        await asyncio.gather(running, return_exceptions=True)
+        (lost,) = await asyncio.gather(running, return_exceptions=True)
         conversation.stop.clear()
+        if lost.messages if isinstance(lost, ToolResult) else isinstance(lost, list):
+            conversation.forget()  # It has handed out messages that will never reach the model.
         raise
 
 

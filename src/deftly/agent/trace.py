@@ -7,6 +7,7 @@ import re
 import time
 import types
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
@@ -94,7 +95,12 @@ class TraceWriter:
             self._file.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
 
     def close(self) -> None:
+        unused = not self._file.tell()
         self._file.close()
+        with suppress(OSError):
+            if unused:
+                self.path.unlink()
+            os.unlink(self._lock.lock_file)
         self._lock.release()
 
     def _redacted(self, value: Any) -> Any:

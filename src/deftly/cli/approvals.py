@@ -3,11 +3,15 @@
 import asyncio
 import difflib
 import json
+import os
 import sys
+from contextlib import suppress
 
 from deftly.agent import MayInstall, MayRun, Question, approve_confined
 from deftly.cli import output
 from deftly.cli.story import call_text
+from deftly.diagnostics import BadFile
+from deftly.files import read_text
 from deftly.text import counted, one_line
 
 _PREVIEW_LINES = 40
@@ -30,21 +34,19 @@ class Approvals:
         if isinstance(question, MayInstall):
             return await self._may_install(question)
         ruling = question.ruling
-        kind, scope = (
-            (ruling.tool, f"for {ruling.tool}")
-            if ruling.tool != "Bash"
-            else (ruling.input["command"], "for this command")
-        )
-        if (key := f"{ruling.tool} {kind}") in self._always:
+        is_command = ruling.tool == "Bash"
+        key = f"Bash {ruling.input['command']}" if is_command else ruling.tool
+        if key in self._always and not ruling.insisted:
             return True
         if not has_terminal():
-            if not self._hinted:
+            if not self._hinted and not ruling.insisted:
                 self._hinted = True
                 either = " or --yes" if await approve_confined(question) else ""
                 output.note(f"There is no terminal to ask on. To approve calls beforehand, pass --allow RULE{either}.")
             return False
         _show(question)
-        answer = await _ask(f"Allow it? [y]es, [N]o, [a]lways {one_line(scope)} in this conversation: ")
+        always = f", [a]lways for {'this command' if is_command else one_line(ruling.tool)} in this conversation"
+        answer = await _ask(f"Allow it? [y]es, [N]o{'' if ruling.insisted else always}: ")
         if answer in ("a", "always"):
             self._always.add(key)
         return answer in ("y", "yes", "a", "always")
@@ -66,11 +68,13 @@ def _show(question: MayRun) -> None:
     if tool == "Bash":
         title, lines = "Run this command:", str(given["command"]).split("\n")
     elif tool in ("Write", "Edit"):
-        old, new = str(given.get("old_string", "")), str(given.get("content" if tool == "Write" else "new_string", ""))
-        title, lines = (
-            f"{call_text(tool, given)}:",
-            list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[3:],
-        )
+        old, new = str(given.get("old_string", "")), str(given.get("new_string" if tool == "Edit" else "content"))
+        title = f"{call_text(tool, given)}:"
+        if tool == "Write" and os.path.exists(path := str(given.get("file_path"))):
+            title = f"{call_text(tool, given)}, replacing the file:"
+            with suppress(BadFile):
+                old = read_text(path)
+        lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[3:]
         if rest := lines[_PREVIEW_LINES:]:
             lines[_PREVIEW_LINES:] = [f"… and {counted(len(rest), 'more line')}"]
     else:

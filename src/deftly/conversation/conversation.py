@@ -3,10 +3,9 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
 from deftly.conversation import events, prompts
@@ -16,18 +15,17 @@ from deftly.conversation.forks import Role, check_nesting, role_for
 from deftly.conversation.hooks import Hooks
 from deftly.conversation.host import Host, decide
 from deftly.conversation.invocation import Invocation, Invoker, RunCommands, check_access, denying_rule, render
-from deftly.conversation.matches import CANDIDATES, matches_message
 from deftly.conversation.messages import Message, Ruling, ToolResult
+from deftly.conversation.offers import Offers
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
 from deftly.files import StrPath
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.library.names import UnknownSkill
-from deftly.library.usage import record_use, use_scores
+from deftly.library.usage import record_use
 from deftly.skill import Document, Rule, Skill
 from deftly.skill.commands import find_commands
 
 _SLASH_COMMAND = re.compile(r"\s*/([^\s/]\S*)(.*)", re.DOTALL)
-_SEARCH_RESULTS = 8
 _FILE_TOOLS = ("Read", "Write", "Edit")
 
 
@@ -89,20 +87,18 @@ class Conversation:
         self.diagnostics: list[Diagnostic] = []
         self.stop = threading.Event()
         """Set it, from any thread, to end the commands and hooks that the conversation is running."""
-        self.hooks = Hooks(shell, library.project, self.stop, self.emit, self._diagnose)
+        self.hooks = Hooks(shell, library.project, self.stop, self.emit, self.warn)
+        self.hooks.begin_turn(self.id)
         self._shell, self._allow, self._deny = shell, tuple(allow), tuple(deny)
         self._runs_forks = forks
         self._fork: Fork | None = None
         self._parent: Conversation | None = None
         self._lineage: tuple[str, ...] = ()
+        self._roles: tuple[Role, ...] = ()
         self._in_context: dict[str, str] = {}
-        self._restored_listing = ""
         self._run_commands, self._on_event, self._records_use = run_commands, on_event, record_use
-        self._offered: Sequence[Skill] | None = None
-        self._described: set[str] = set()
-        self._touched: set[str] = set()
-        # Read once, so that the choice of descriptions holds for the conversation.
-        self._use: Callable[[], Mapping[str, float]] = cache(use_scores)
+        self._offers = Offers(library, context_window, self.emit, self._diagnose)
+        self._warned: set[Diagnostic] = set()
 
     @property
     def openai_tools(self) -> list[dict[str, Any]]:
@@ -131,22 +127,25 @@ class Conversation:
         """The active skill whose `model` or `effort` holds now: the last that gives one."""
         return next((each for each in reversed(self.active) if each.document.get(key) not in ("", "inherit")), None)
 
+    def offers_tool(self, name: str) -> bool:
+        """False in a fork whose `agent` goes without that tool."""
+        return all(role.offers(name) for role in self._roles)
+
     def user_turn(self, text: str) -> list[Message]:
         """What to append with a user's message. If its `/name` cannot be loaded, this raises and appends nothing."""
-        # A library that was built for this conversation a moment ago needs no second look.
-        self.library.refresh(older_than=1 if self._offered is None else 0)
+        self._offers.refresh()
         self.active, self._fork = [], None
         self.hooks.begin_turn(self.id)
         note = []
         if command := _SLASH_COMMAND.fullmatch(text):
             try:
                 body = self.invoke(command[1], command[2], by="user")
-                return self._announce() if self._fork else [*self._announce(), body]
+                return self._offers.announce() if self._fork else [*self._offers.announce(), body]
             except UnknownSkill as error:
                 if "/" not in command[1]:  # Otherwise the message only starts with a path.
                     self._diagnose(Diagnostic("unknown-skill", "warning", f"/{command[1]}", 1, str(error)))
                     note = [Message("matches", prompts.NOTHING_LOADED.format(reason=error))]
-        return [*self._announce(), *self._match(text), *note]
+        return [*self._offers.announce(), *self._offers.match(text), *note]
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
         """Answer a call of one of `tools`, with `arguments` parsed or as JSON. Any failure is an error result."""
@@ -157,7 +156,7 @@ class Conversation:
                 launching = prompts.LAUNCHING.format(name=message.skills[0])
                 return ToolResult(launching, messages=() if self._fork else (message,))
             if name == "SkillSearch":
-                return ToolResult(self._search(_text(arguments, "query")))
+                return ToolResult(self._offers.search(_text(arguments, "query")))
             raise Refusal(f"Unknown tool: {name}.")
         except DeftlyError as error:
             return ToolResult(str(error), is_error=True)
@@ -174,6 +173,10 @@ class Conversation:
         if self._records_use:
             record_use(invocation.skill.name, by)
         if role is None:
+            if invocation.document.get("context").lower() == "fork":
+                message = "This host runs no forks, so the skill is loaded in place. `deftly run` runs it apart."
+                line = invocation.document.line_of("context")
+                self.warn(Diagnostic("fork-inlined", "info", invocation.skill.file, line, message))
             return self._enter(invocation)
         self._fork = self._forked(invocation, role)
         return self._fork.messages[-1]
@@ -185,14 +188,17 @@ class Conversation:
 
     def before_tool(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> Ruling:
         """Judge a call of any tool, by the `PreToolUse` hooks, the settings and the active skills."""
+        if not self.offers_tool(name):
+            return Ruling("deny", f"The agent of this fork has no {name} tool.", name, arguments, call_id)
         heard = self.hooks.before_tool(name, arguments, call_id)
         if heard.input is not None:
             arguments = heard.input
-        grants = (*self.grants, Rule(name)) if heard.verdict == "allow" else self.grants
-        verdict, reason = decide(self._shell, name, arguments, grants, self.forbidden, self.skills)
+        judge = partial(decide, self._shell, name, arguments, forbidden=self.forbidden, skills=self.skills)
+        verdict, reason = judge((*self.grants, Rule(name)) if heard.verdict == "allow" else self.grants)
         if verdict != "deny" and heard.verdict in ("ask", "deny"):
             verdict, reason = heard.verdict, heard.reason
-        return Ruling(verdict, reason, name, arguments, call_id, heard.context)
+        insisted = verdict == "ask" and (heard.verdict == "ask" or judge([Rule(name)])[0] == "ask")
+        return Ruling(verdict, reason, name, arguments, call_id, heard.context, insisted)
 
     def after_tool(self, ruling: Ruling, result: ToolResult) -> ToolResult:
         """The result of a call that ran, with what hooks say of it and any skills that its file brings in."""
@@ -213,26 +219,26 @@ class Conversation:
         kept = reattach(list(self.loaded.values()), self.active, self.context_window)
         self._in_context = kept.whole
         self.emit(events.Reattached(tuple(kept.whole), kept.cut, kept.dropped))
-        return [*self._announce(), *kept.messages]
+        return [*self._offers.announce(), *kept.messages]
 
     def forget(self) -> None:
         """Count on nothing being in the context, as when messages that were handed out never got there."""
-        self._offered, self._described, self._in_context, self._restored_listing = None, set(), {}, ""
+        self._offers.forget()
+        self._in_context = {}
 
     def restore(self, past: Iterable[Event]) -> None:
         """Pick up from an earlier conversation's events. Nothing runs, and trust is judged afresh."""
         for event in past:
             match event:
-                case events.Listed():
-                    self._restored_listing = self._restored_listing or event.text
+                case events.Listed(is_update=False):
+                    self._offers.recall(event.text, event.described)
                 case events.Matched():
-                    self._described.update(event.shown)
+                    self._offers.described.update(event.shown)
                 case events.Touched():
-                    self._touched.add(event.path)
+                    self._offers.touched.add(event.path)
                     self.library.visit(self.library.project / event.path)
                 case events.Reattached():
-                    self._described.clear()
-                    self._restored_listing = ""
+                    self._offers.forget()
                 case events.Invoked():
                     self._reload(event)
                 case events.HookRan():
@@ -245,11 +251,9 @@ class Conversation:
         """
         heading = prompts.LISTING.format(lines="")
         for position, message in enumerate((*earlier, *this_turn)):
-            self._described.update(message.skills)
+            self._offers.described.update(message.skills)
             if message.kind == "listing" and message.text.startswith(heading):
-                # Use since then must not change the choice of descriptions.
-                self._use = partial(dict.fromkeys, message.skills, 1.0)
-                self._restored_listing = message.text.removeprefix(heading)
+                self._offers.recall(message.text.removeprefix(heading), message.skills)
             for name in message.skills if message.kind == "skill" else ():
                 if invocation := self._render_again(name):
                     if message.text != prompts.ALREADY_LOADED.format(name=name):
@@ -259,34 +263,33 @@ class Conversation:
 
     def guess(self, request: str) -> Message | None:
         """The body of the one skill that plainly fits, for a model with no tools. Never one that has commands."""
-        match = self.library.index.clear_winner(request, self._may_suggest)
+        match = self.library.index.clear_winner(request, self._offers.may_suggest)
         if match is None or self.active or any(site.live for site in find_commands(match.skill.read().body)):
             return None
         return self._enter(self._render(match.skill.name, "", "model"))
 
     def touched(self, file: StrPath) -> list[Message]:
         """What to append after a file is read or changed: it may bring in skills that `paths` held back."""
-        path = Path(os.path.realpath(self.library.project / file))
-        if not path.is_relative_to(self.library.project):
-            return []
-        if (relative := path.relative_to(self.library.project).as_posix()) not in self._touched:
-            self._touched.add(relative)
-            self.emit(events.Touched(relative))
-        self.library.visit(path)
-        return self._announce()
+        return self._offers.touch(file)
 
     def emit(self, event: Event) -> None:
         if self._on_event:
             self._on_event(event)
 
+    def warn(self, diagnostic: Diagnostic) -> None:
+        """Report something once, however often it recurs."""
+        if diagnostic not in self._warned:
+            self._warned.add(diagnostic)
+            self._diagnose(diagnostic)
+
     def _render(self, name: str, arguments: str, by: Invoker) -> Invocation:
         try:
             skill = self.library.get(name, for_model=by == "model")
         except UnknownSkill:
-            self.library.refresh(older_than=1 if self._offered is None else 0)  # It may just have been written.
+            self._offers.refresh()  # It may just have been written.
             skill = self.library.get(name, for_model=by == "model")
         document = skill.read()
-        check_access(self.library, skill, document, by, self._touched)
+        check_access(self.library, skill, document, by, self._offers.touched)
         if rule := denying_rule(skill, self.forbidden):
             raise Refusal(f"An active skill disallows {rule} until the user's next message.")
         if self._wants_fork(document):
@@ -322,11 +325,12 @@ class Conversation:
             deny=(*self.forbidden, *role.forbidden),
         )
         child.id, child.stop, child.diagnostics = self.id, self.stop, self.diagnostics
-        child._parent, child._lineage, child._touched = self, (*self._lineage, name), set(self._touched)
+        child._parent, child._lineage, child._roles = self, (*self._lineage, name), (*self._roles, role)
+        child._offers.touched |= self._offers.touched
         child.hooks.inherit(self.hooks)
         for found in role.diagnostics:
             child._diagnose(found)
-        listing = child._announce() if role.offers("Skill") else []
+        listing = child._offers.announce() if child.offers_tool("Skill") else []
         return Fork(invocation.skill, child, [*listing, child._enter(invocation)], role)
 
     def _reload(self, event: events.Invoked) -> None:
@@ -344,7 +348,7 @@ class Conversation:
     def _keep(self, invocation: Invocation) -> None:
         self.loaded.pop(invocation.skill.name, None)
         self.loaded[invocation.skill.name] = invocation
-        self._described.add(invocation.skill.name)
+        self._offers.described.add(invocation.skill.name)
         self.hooks.add(invocation)
 
     def _enter(self, invocation: Invocation) -> Message:
@@ -360,55 +364,6 @@ class Conversation:
             events.Invoked(name, invocation.by, invocation.arguments, len(text), repeated, invocation.instructions)
         )
         return Message("skill", text, (name,))
-
-    def _announce(self) -> list[Message]:
-        """The listing the first time; after that, the skills that are new or have changed."""
-        before, self._offered = self._offered, self.library.offered(self._touched)
-        if before == self._offered:
-            return []
-        known = set(before or ())
-        news = [skill for skill in self._offered if skill not in known] if known else self._offered
-        if not news:
-            return []
-        lines = self.library.lines
-        listing = lines.listing(news, lines.budget(self.context_window), self._use)
-        if known:
-            self._described -= {skill.name for skill in news}
-        self._described |= listing.described
-        if not known and listing.text == self._restored_listing:
-            return []
-        described = tuple(skill.name for skill in listing.named if skill.name in listing.described)
-        size = len(listing.text)
-        self.emit(events.Listed(len(news), len(listing.named), described, size, listing.budget, listing.text))
-        for found in listing.diagnostics:
-            self._diagnose(found)
-        template = prompts.ANNOUNCEMENT if known else prompts.LISTING
-        return [Message("listing", template.format(lines=listing.text), described)]
-
-    def _match(self, request: str) -> list[Message]:
-        if all(skill.name in self._described for skill in self._offered or ()):
-            return []
-        lines = self.library.lines
-        fitting = self.library.index.fitting(request, CANDIDATES, self._may_suggest)
-        unseen = (match.skill for match in fitting if match.skill.name not in self._described)
-        message = matches_message(unseen, lines, lines.budget(self.context_window))
-        shown = message.skills if message else ()
-        self._described.update(shown)
-        self.emit(events.Matched(request, "user", {match.skill.name: match.score for match in fitting}, shown))
-        return [message] if message else []
-
-    def _search(self, query: str) -> str:
-        found = self.library.search(query, _SEARCH_RESULTS, among=self._may_load)
-        scores = {match.skill.name: match.score for match in found}
-        self._described.update(scores)
-        self.emit(events.Matched(query, "model", scores, tuple(scores)))
-        return "\n".join(self.library.lines.described(match.skill) for match in found) or prompts.NOTHING_FOUND
-
-    def _may_load(self, skill: Skill) -> bool:
-        return self.library.is_offered(skill, self._touched) and not denying_rule(skill, self.library.settings.deny)
-
-    def _may_suggest(self, skill: Skill) -> bool:
-        return self._may_load(skill) and self.library.lines.visibility(skill) == "on"
 
     def _diagnose(self, diagnostic: Diagnostic) -> None:
         self.diagnostics.append(diagnostic)

@@ -24,6 +24,7 @@ class Listed(Event):
     chars: int
     budget: int
     text: str = field(default="", compare=False, repr=False)
+    is_update: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

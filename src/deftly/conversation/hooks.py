@@ -73,6 +73,7 @@ class Hooks:
         self._by_skill: dict[str, list[Hook]] = {}
         self._spent: set[tuple[str, str, str]] = set()
         self._blocks = 0
+        self._parent: Hooks | None = None
 
     def begin_turn(self, session_id: str) -> None:
         self.halted, self._blocks = "", 0
@@ -85,6 +86,7 @@ class Hooks:
     def inherit(self, parent: "Hooks") -> None:
         """A fork's calls pass its parent's guards. The parent's `Stop` hooks wait for the parent's own answer."""
         self.facts, self._spent, self._stop = parent.facts, parent._spent, parent._stop
+        self._parent = parent
         for name, hooks in parent._by_skill.items():
             self._by_skill[name] = [hook for hook in hooks if hook.on != "Stop"]
 
@@ -112,9 +114,14 @@ class Hooks:
             return ""
         self._blocks += 1
         if self._blocks > MAX_STOP_BLOCKS:
-            self.halted = f"The answer was sent back {MAX_STOP_BLOCKS} times and still fails. {heard.reason}"
+            self._halt(f"The answer was sent back {MAX_STOP_BLOCKS} times and still fails. {heard.reason}")
             return ""
         return heard.reason
+
+    def _halt(self, reason: str) -> None:
+        self.halted = reason
+        if self._parent:
+            self._parent._halt(reason)
 
     def _fire(self, on: str, **facts: Any) -> Heard:
         """Hooks run in turn, each on the input that the last one left. The strictest verdict wins."""
@@ -174,7 +181,7 @@ class Hooks:
         if message := output.get("systemMessage"):
             self._diagnose(Diagnostic("hook-message", "warning", hook.skill.file, hook.line, str(message)))
         if output.get("continue") is False:
-            self.halted = feedback(output.get("stopReason"))
+            self._halt(feedback(output.get("stopReason")))
             return Heard("deny", self.halted)
         context = feedback(specific["additionalContext"]) if specific.get("additionalContext") else ""
         rewritten = _mapping(specific.get("updatedInput")) or None

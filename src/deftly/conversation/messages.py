@@ -31,6 +31,8 @@ class Ruling(NamedTuple):
     call_id: str = ""
     context: str = ""
     """What hooks want the model to know. `after_tool` adds it to the result."""
+    insisted: bool = False
+    """A rule or a hook asks for the question, so a standing yes does not answer it."""
 
 
 class Tool(TypedDict):
