@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deftly.diagnostics import BadFile, Refusal
-from deftly.files import cache_folder, read_json, state_folder, write_atomically
-from deftly.shell.reach import real
+from deftly.files import cache_folder, claude_folder, read_json, state_folder, write_atomically
+from deftly.shell.reach import real, under
 from deftly.skill import Skill
 
 FORMAT_VERSION = 1
@@ -61,20 +61,27 @@ def read_allowances() -> dict[str, Allowance]:
 
 
 def allowance_of(skill: Skill) -> Allowance:
-    return read_allowances().get(key_of(skill), Allowance())
+    allowances = read_allowances()
+    return allowances.get(key_of(skill), Allowance()) if allowances else Allowance()
 
 
-def widen(skill: Skill, more: Allowance) -> None:
+def check(more: Allowance) -> None:
+    """Raises `Refusal` at anything that cannot be allowed."""
+    for path in (*more.read, *more.write):
+        if not os.path.exists(path):
+            raise Refusal(f"{path} does not exist. Check the spelling, or create it first.")
     for name in more.variables:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or _RESERVED.fullmatch(name):
             shown = name.partition("=")[0]
             raise Refusal(f"{shown} cannot be passed on. Give a variable's name alone, other than PATH, HOME or LD_*.")
+    own = [real(folder) for folder in (state_folder(), cache_folder(), claude_folder())]
     for folder in map(Path, more.write):
-        if any(
-            own.is_relative_to(folder) or folder.is_relative_to(own)
-            for own in map(real, (state_folder(), cache_folder()))
-        ):
+        if under(folder, own) or any(under(each, [folder]) for each in own):
             raise Refusal(f"Writing to {folder} would let the skill change what it is allowed. Name a narrower folder.")
+
+
+def widen(skill: Skill, more: Allowance) -> None:
+    check(more)
     _change(key_of(skill), lambda allowance: allowance.plus(more))
 
 

@@ -71,10 +71,13 @@ class _Speller:
         if quoting == "expansion":
             plain = _HARMLESS.fullmatch(value.text)
             return edit if plain else edit._replace(text=f'"{self._variable(value.text)}"')
-        if quoting not in _SPELLINGS:
-            return edit._replace(text=self._variable(value.text))
-        text = " ".join(_SPELLINGS[quoting].format(_escape(word)) for word in self._words(offset, value, quoting))
-        if quoting == "bare" and re.search(r"(?<![\\$])\$\Z", self._template.source[:offset]):
+        if quoting in _SPELLINGS:
+            words = self._words(offset, value, quoting)
+            text = " ".join(_SPELLINGS[quoting].format(_escape(word)) for word in words)
+        else:
+            text = self._variable(value.text)
+        # The author's own `$` just before the value must not make `$$` of ours.
+        if quoting in ("bare", "heredoc") and re.search(r"(?<![\\$])\$\Z", self._template.source[:offset]):
             return edit._replace(start=offset - 1, text=f"\\${text}")
         return edit._replace(text=text)
 
@@ -156,11 +159,12 @@ def _check(script: Script, placed: _Edit) -> None:
         names = list(programs.evaluated(each.words))
         evaluates |= each.opaque or not all(word.literal for word in (*code, *names))
         evaluates |= programs.interprets_input(each.words) and not code
-        if each.nested:
-            reached = each.words[0].text == value and placed.touches(each.command.start, each.command.end)
-        else:
-            reached = placed.start <= each.words[0].start and each.words[0].end <= placed.end
-        if reached:
+        name = each.words[0]
+        wholly = not each.nested and placed.start <= name.start and name.end <= placed.end
+        if wholly or (
+            name.text == value
+            and (placed.touches(each.command.start, each.command.end) if each.nested else holds(name))
+        ):
             raise Refusal(f"The argument {_shown(value)} would be run as a command. The skill must name the program.")
         if not each.nested and any(map(holds, [*code, *names])):
             _require(_HARMLESS, value, f"would be run as code by `{each.program}`")

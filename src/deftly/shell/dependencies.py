@@ -9,6 +9,7 @@ from pathlib import Path
 
 from deftly.diagnostics import BadFile, DeftlyError, Refusal
 from deftly.files import cache_folder, read_text
+from deftly.shell.allowances import allowance_of
 from deftly.shell.reach import Reach
 from deftly.shell.toolchains import host_program
 from deftly.skill import Skill
@@ -40,6 +41,11 @@ def declared(skill: Skill) -> tuple[str, ...]:
         return ()
     files = (path for path in bundled_files(skill.folder) if path.relative_to(skill.folder).parts[0] != "evals")
     return tuple(sorted({requirement for path in files for requirement in _declared_in(path)}))
+
+
+def missing(skill: Skill) -> tuple[str, ...]:
+    agreed = allowance_of(skill).packages
+    return tuple(requirement for requirement in declared(skill) if requirement not in agreed)
 
 
 def _declared_in(path: Path) -> Iterator[str]:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from deftly.shell.reach import Reach, real
 from deftly.shell.toolchains import host_program
@@ -73,17 +74,28 @@ def why_git_may_run_programs(reach: Reach, folder: Path, depth: int = 0) -> str:
     return ""
 
 
-def personal_config(reach: Reach) -> dict[str, str]:
+class Preferences(NamedTuple):
     """The few of the user's own settings without which git answers differently, or cannot commit. No credentials."""
+
+    variables: dict[str, str]
+    paths: list[Path]
+
+
+def preferences(reach: Reach) -> Preferences:
     config = _config(reach, reach.project) or []
     last = {key: (scope, value) for scope, key, value in config if _PERSONAL.fullmatch(key)}
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or reach.home / ".config", "git/ignore")
+    last.setdefault("core.excludesfile", ("global", str(usual)))
     settings = {key: value for key, (scope, value) in last.items() if scope == "global"}
-    if "core.excludesfile" not in last:
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or reach.home / ".config", "git/ignore")
-        settings |= {"core.excludesfile": str(usual)} if usual.is_file() else {}
-    elif "core.excludesfile" in settings:
-        settings["core.excludesfile"] = os.path.expanduser(settings["core.excludesfile"])
-    return settings
+    ignored = os.path.expanduser(settings.pop("core.excludesfile", ""))
+    paths = [Path(ignored)] if os.path.isabs(ignored) and os.path.isfile(ignored) else []
+    settings |= {"core.excludesfile": ignored} if paths else {}
+    # Git shows a repository's own config only if it accepts the owner, who may look like a stranger in the sandbox.
+    settings |= {"safe.directory": str(reach.root)} if any(scope == "local" for scope, _, _ in config) else {}
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return Preferences(variables, paths)
 
 
 def shared_folder(root: Path) -> Path | None:

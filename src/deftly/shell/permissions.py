@@ -11,6 +11,7 @@ from deftly.shell import patterns, programs, readonly
 from deftly.shell.git import why_git_may_run_programs
 from deftly.shell.patterns import READING_TOOLS, WRITING_TOOLS
 from deftly.shell.reach import Reach, real
+from deftly.shell.readonly import DEVICES
 from deftly.shell.syntax import Redirect, Script, SimpleCommand, Word, parse
 from deftly.skill import Rule
 from deftly.text import one_line, shorten
@@ -19,7 +20,6 @@ Verdict = Literal["allow", "ask", "deny"]
 MAX_SCRIPT = 1_000_000
 
 _UNASKED = ("Skill", "SkillSearch")
-_DEVICES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 # They change only when or for how long a command runs, so a rule for the command covers them.
 _TRANSPARENT = ("time", "timeout", "nice", "nohup")
 _HARMLESS_VARIABLES = re.compile(r"LANG|LC_ALL|TZ|NO_COLOR|FORCE_COLOR|CI|COLUMNS|PYTHONUNBUFFERED")
@@ -77,15 +77,6 @@ class Permissions:
     def readable(self, path: str | Path) -> bool:
         """For filtering what a search finds."""
         return self._file("Read", os.fspath(path)).verdict == "allow"
-
-    def only_reads(self, script: str) -> bool:
-        """Whether every part is on the read-only list, so that the project need not be writable."""
-        parsed = parse(script)
-        return not parsed.doubts and all(
-            (not command.words or readonly.looks(command.words, self._reach.project))
-            and not any(redirect.writes and redirect.target.text not in _DEVICES for redirect in command.redirects)
-            for command in parsed.commands
-        )
 
     def _by_rules(self, tool: str, label: str, matches: Callable[[str, bool], bool]) -> Decision | None:
         tiers: list[tuple[Verdict, list[tuple[Rule, str]], str]] = [
@@ -219,7 +210,7 @@ class Permissions:
         return Decision("allow", f"`{_shown(words)}` only reads.")
 
     def _why_unseen(self, path: Path, recursive: bool = False) -> str:
-        if path.as_posix() in _DEVICES:
+        if path.as_posix() in DEVICES:
             return ""
         if why := self._reach.why_unreadable(path):
             return f"{_brief(str(path))} {why}"
@@ -231,7 +222,7 @@ class Permissions:
 
     def _redirect(self, redirect: Redirect, folders: list[Path] | None) -> Decision:
         target, label = redirect.target, f"{redirect.operator} {_brief(redirect.target.text)}"
-        if target.literal and target.text in _DEVICES:
+        if target.literal and target.text in DEVICES:
             return Decision("allow", "")
         if not target.literal or not folders:
             return self._ungranted(label)
@@ -251,7 +242,7 @@ def _named_files(script: Script, folder: Path) -> Iterator[tuple[str, Path]]:
     """The files that a script can be seen to read or write, each with the tool that would do the same."""
     for command in script.commands:
         for redirect in command.redirects:
-            if redirect.opens_file and redirect.target.text not in _DEVICES:
+            if redirect.opens_file and redirect.target.text not in DEVICES:
                 yield "Write" if redirect.writes else "Read", folder / os.path.expanduser(redirect.target.text)
     for each in programs.invocations(script):
         if looks := readonly.looks(each.words, folder):

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from deftly.files import StrPath, cache_folder, claude_folder, state_folder
+from deftly.skill import Skill
 
 LOCK_FILE = "deftly.lock"
 CLOSED = (".claude", ".agents", ".mcp.json", ".envrc", LOCK_FILE)
@@ -20,26 +23,28 @@ def real(path: StrPath) -> Path:
 
 def closed_paths(root: Path, project: Path) -> list[Path]:
     """The paths that nothing may change or create, because they grant rights or run by themselves."""
-    folders = [folder for folder in (project, *project.parents) if folder.is_relative_to(root)]
-    closed = [folder / name for folder in folders for name in CLOSED]
-    git = root / ".git"
-    if (git / "HEAD").exists():
-        closed += [git / name for name in CLOSED_IN_GIT]
-        closed += [git / name for name in CLOSED_IN_GIT_IF_USED if os.path.lexists(git / name)]
+    fixed, git, in_git, in_git_if_used = _candidates(root, project)
+    if os.path.exists(os.path.join(git, "HEAD")):
+        closed = [*fixed, *in_git, *filter(os.path.lexists, in_git_if_used)]
     else:
-        closed.append(git)
+        closed = [*fixed, git]
     linked = [real(link) for path in closed for link in _links_in(path)]
-    return list(dict.fromkeys([*closed, *(path for path in linked if path.is_relative_to(root) and path != root)]))
+    return list(dict.fromkeys([*closed, *(path for path in linked if under(path, [root]) and path != root)]))
+
+
+@lru_cache(maxsize=64)
+def _candidates(root: Path, project: Path) -> tuple[list[Path], Path, list[Path], list[Path]]:
+    fixed = [folder / name for folder in (project, *project.parents) if under(folder, [root]) for name in CLOSED]
+    git = root / ".git"
+    return fixed, git, [git / name for name in CLOSED_IN_GIT], [git / name for name in CLOSED_IN_GIT_IF_USED]
 
 
 def _links_in(path: Path) -> Iterator[StrPath]:
-    if path.is_symlink() or path.parent.is_symlink():
+    if os.path.islink(path) or os.path.islink(os.path.dirname(path)):
         yield path
-    try:
-        with os.scandir(path) as entries:
+    if os.path.isdir(path):
+        with suppress(OSError), os.scandir(path) as entries:
             yield from (entry.path for entry in entries if entry.is_symlink())
-    except OSError:
-        return
 
 
 class Reach(NamedTuple):
@@ -48,6 +53,8 @@ class Reach(NamedTuple):
     root: Path
     project: Path
     home: Path
+    private: tuple[Path, ...] = ()
+    """Folders inside the project that stay shut: the home folder, and deftly's own."""
     hidden: tuple[Path, ...] = ()
     read_only: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
@@ -59,31 +66,36 @@ class Reach(NamedTuple):
         # A repository of dotfiles in the home folder does not make every folder below it one project.
         if home.is_relative_to(top) or not real(project).is_relative_to(top):
             top = real(project)
-        return cls(top, real(project), home, tuple(map(real, hidden)))
+        own = [real(folder) for folder in (state_folder(), cache_folder(), claude_folder())]
+        private = [home, *(path for path in own if path not in (top, top / ".claude"))]
+        # The root of the file system is no project: it would bring the host's processes, devices and sockets along.
+        private = [top] if top.parent == top else [path for path in private if under(path, [top])]
+        return cls(top, real(project), home, tuple(private), tuple(map(real, hidden)))
 
     @property
     def holds_home(self) -> bool:
-        return self.home.is_relative_to(self.root)
-
-    @property
-    def private(self) -> list[Path]:
-        """Folders that stay shut even when they lie inside the project."""
-        own = [real(folder) for folder in (state_folder(), cache_folder(), claude_folder())]
-        inside = [
-            path for path in own if path.is_relative_to(self.root) and path not in (self.root, self.root / ".claude")
-        ]
-        return [*([self.home] if self.holds_home else []), *inside]
+        return under(self.home, [self.root])
 
     def in_project(self, path: Path) -> bool:
-        """The root of the file system is no project."""
-        return self.root.parent != self.root and path.is_relative_to(self.root) and not _under(path, self.private)
+        return under(path, [self.root]) and not under(path, self.private)
+
+    def parts_of(self, skill: Skill) -> list[Path]:
+        """What is readable, and not writable, while a skill is loaded."""
+        folders = [skill.origin.plugin_root, "" if skill.is_command else skill.folder]
+        own = [Path(os.path.abspath(folder)) for folder in folders if folder]
+        # A skill that is the whole project cannot be all read-only, and must not open the home folder.
+        own = [path for path in own if not under(self.project, [real(path)]) and not under(self.home, [real(path)])]
+        # A command may have repointed a link on the way, so the skill has to be there still.
+        if not os.path.isfile(skill.file):
+            return []
+        return own or ([real(skill.file)] if self.in_project(real(skill.file)) else [])
 
     def why_unreadable(self, path: StrPath) -> str:
         """Empty if it can be read. A relative path starts at the project."""
         target = real(self.project / path)
-        if _under(target, self.hidden):
+        if under(target, self.hidden):
             return "is not available here"
-        if self.in_project(target) or _under(target, [*map(real, self.read_only), *self.writable]):
+        if self.in_project(target) or under(target, [*map(real, self.read_only), *self.writable]):
             return ""
         if target.is_relative_to(self.root):
             return "is in the home folder or deftly's own, which stay closed; start deftly in a project's folder"
@@ -104,14 +116,16 @@ class Reach(NamedTuple):
 
     def _is_closed(self, path: Path) -> bool:
         if not path.is_relative_to(self.root):
-            return _under(path, [real(state_folder()), real(cache_folder())])
+            return under(path, [real(state_folder()), real(cache_folder())])
         # By name at any depth and in any letter case, which a sandbox cannot do for paths that do not exist yet.
         parts = [part.casefold().rstrip(". ") for part in path.relative_to(self.root).parts]
         below_git = parts[parts.index(".git") + 1 :] if ".git" in parts else None
         if below_git is not None and (not below_git or below_git[0] in CLOSED_IN_GIT + CLOSED_IN_GIT_IF_USED):
             return True
-        return any(part in CLOSED for part in parts) or _under(path, closed_paths(self.root, self.project))
+        return any(part in CLOSED for part in parts) or under(path, closed_paths(self.root, self.project))
 
 
-def _under(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+def under(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether `path` is one of `folders` or lies in one, by spelling alone. Many times faster than pathlib's own."""
+    text = os.path.normcase(path) + os.sep
+    return any(text.startswith(os.path.normcase(folder).rstrip(os.sep) + os.sep) for folder in folders)

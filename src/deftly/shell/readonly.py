@@ -9,10 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from deftly.shell.syntax import Word
+from deftly.shell.syntax import Script, Word
 from deftly.shell.toolchains import search_path
 
 MAX_MATCHES = 10_000
+DEVICES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
 class _Options(NamedTuple):
@@ -76,6 +77,8 @@ _OPTIONS = {
 _BRANCH_FILTERS = {"l", "list", "contains", "no-contains", "merged", "no-merged"}
 _ATTACHED = {"date": r"-I[a-z]*", "git status": r"-u(?:no|normal|all)?"}
 _WORDS_ONLY = ("echo", "pwd", "true")
+# Bash runs these itself, whatever program of the same name is on PATH.
+_BUILTINS = {"time", "command", "exec", "eval", "source", ".", "builtin", "coproc"}
 
 
 class Looks(NamedTuple):
@@ -84,6 +87,15 @@ class Looks(NamedTuple):
     paths: tuple[Path, ...] = ()
     recursive: bool = False
     repository: Path | None = None
+
+
+def changes_nothing(script: Script, folder: Path) -> bool:
+    """Whether every part is on the list, so that the project need not be writable."""
+    return not script.doubts and all(
+        (not command.words or looks(command.words, folder))
+        and not any(redirect.writes and redirect.target.text not in DEVICES for redirect in command.redirects)
+        for command in script.commands
+    )
 
 
 def looks(words: Sequence[Word], folder: Path) -> Looks | None:
@@ -107,10 +119,6 @@ def looks(words: Sequence[Word], folder: Path) -> Looks | None:
     if arguments is None:
         return None
     return _git(arguments, folder) if name == "git" else _program(name, arguments, folder)
-
-
-# Bash runs these itself, whatever program of the same name is on PATH.
-_BUILTINS = {"time", "command", "exec", "eval", "source", ".", "builtin", "coproc"}
 
 
 def _listed(words: Sequence[Word], folder: Path) -> Looks | None:

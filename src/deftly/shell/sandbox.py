@@ -6,14 +6,14 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deftly.diagnostics import Refusal
 from deftly.shell.git import shared_folder
 from deftly.shell.placeholders import links_restored, placeholder
-from deftly.shell.reach import Reach, closed_paths, real
+from deftly.shell.reach import Reach, closed_paths, under
 from deftly.shell.toolchains import SYSTEM
 
 # Started by root, bubblewrap keeps every capability unless told otherwise.
@@ -24,7 +24,7 @@ _TMP = Path("/tmp")
 
 class _Mount(NamedTuple):
     path: Path
-    kind: Literal["write", "read", "empty", "hidden", "link"]
+    kind: Literal["write", "read", "empty", "hidden", "hidden-file", "link"]
     source: str = ""
 
 
@@ -57,39 +57,38 @@ def why_unusable(bwrap: str | None) -> str:
 def confine(confinement: Confinement, restored: list[Path]) -> Iterator[list[str]]:
     """bubblewrap's arguments, valid for the duration. Closed links that had to be put back are added to `restored`."""
     reach = confinement.reach
+    for folder in reach.private:
+        if not under(folder, [reach.home]):
+            folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        closed = (
-            [] if confinement.frozen else [p for p in closed_paths(reach.root, reach.project) if reach.in_project(p)]
-        )
+        closed = [] if confinement.frozen else list(filter(reach.in_project, closed_paths(reach.root, reach.project)))
         stack.enter_context(links_restored([*closed, reach.root / ".git"], restored))
-        closed = [path for path in closed if real(path) == path and path.parent.is_dir()]
-        for path in closed:
-            try:
-                stack.enter_context(placeholder(path))
-            except OSError as error:
-                # Where we cannot create it, neither can the command, once the folder's mode is out of its reach.
-                if os.access(path.parent, os.W_OK):
-                    raise Refusal(f"Cannot close {path} to the command: {error.strerror}.") from error
-                closed = [path.parent if each == path else each for each in closed]
-        yield _arguments(confinement, closed)
+        held = [each for path in closed if (each := _hold(path, stack))]
+        mounts, spots = _arranged(tuple(_mounts(confinement, held)), reach.home)
+        # A link that a command left in /tmp must not lead a mount astray.
+        for name in spots:
+            if os.path.islink(spot := confinement.scratch / name):
+                spot.unlink(missing_ok=True)
+        network = ["--share-net"] if confinement.network else []
+        yield [*ISOLATION, *network, *_KERNEL, *mounts, "--chdir", os.fspath(reach.project)]
 
 
-def _arguments(confinement: Confinement, closed: list[Path]) -> list[str]:
-    arguments = [*ISOLATION, *(["--share-net"] if confinement.network else []), *_KERNEL]
-    sealed = []
-    for mount in _arranged(list(_mounts(confinement, closed)), confinement.scratch):
-        path = os.fspath(mount.path)
-        if mount.kind == "link":
-            arguments += ["--symlink", mount.source, path]
-        elif mount.kind in ("read", "write"):
-            arguments += ["--ro-bind" if mount.kind == "read" else "--bind", mount.source or path, path]
-        elif mount.kind == "hidden" and not mount.path.is_dir():
-            arguments += ["--ro-bind", os.devnull, path]
-        else:
-            arguments += ["--tmpfs", path]
-            sealed += ["--remount-ro", path] if mount.kind == "hidden" else []
-    home = [] if confinement.reach.holds_home else ["--dir", os.fspath(confinement.reach.home)]
-    return [*arguments, *home, *sealed, "--chdir", os.fspath(confinement.reach.project)]
+def _hold(path: Path, stack: ExitStack) -> Path | None:
+    """What to mount read-only so that `path` stays as it is. A link is held by `links_restored` and by its target."""
+    folder = os.path.dirname(path)
+    if os.path.islink(path) or os.path.islink(folder):
+        return None
+    # A link that leads nowhere yet may name a folder that is missing too.
+    if not os.path.isdir(folder):
+        return path.parent if os.path.lexists(folder) else _hold(path.parent, stack)
+    try:
+        stack.enter_context(placeholder(path))
+    except OSError as error:
+        if os.access(folder, os.W_OK):
+            raise Refusal(f"Cannot close {path} to the command: {error.strerror}. Check that folder.") from error
+        # We cannot create it, and nor can the command, so long as it cannot change the folder's mode.
+        return path.parent
+    return path
 
 
 def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
@@ -97,20 +96,19 @@ def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
     reach = confinement.reach
     yield from _system()
     yield _Mount(_TMP, "write", os.fspath(confinement.scratch))
-    if any(reach.home.is_relative_to(folder) for folder in SYSTEM) or reach.home.is_relative_to(_TMP):
+    if under(reach.home, [*SYSTEM, _TMP]) and reach.home != _TMP:
         yield _Mount(reach.home, "empty")
     outside = [*confinement.programs, *filter(None, [shared_folder(reach.root)])]
     for path in [*outside, *([Path("/etc/resolv.conf")] if confinement.network else [])]:
         yield from _opened(path)
-    # All of / would bring the host's processes, devices and sockets with it.
-    if reach.root.parent != reach.root:
+    if reach.root not in reach.private:
         yield _Mount(reach.root, "read" if confinement.frozen else "write")
-    yield from (_Mount(path, "hidden") for path in reach.private if path.exists())
+    yield from (_hidden(path) for path in reach.private if path.exists() and path.parent != path)
     for path in reach.read_only:
         yield from _opened(path)
     yield from (_Mount(path, "write") for path in reach.writable if path.exists())
     yield from (_Mount(path, "read") for path in closed)
-    yield from (_Mount(path, "hidden") for path in reach.hidden if path.exists())
+    yield from (_hidden(path) for path in reach.hidden if path.exists())
 
 
 @cache
@@ -121,7 +119,7 @@ def _system() -> tuple[_Mount, ...]:
         for path in Path(folder).glob("*"):
             status = path.lstat()
             secret = not status.st_mode & stat.S_IROTH and status.st_size and os.access(path, os.R_OK)
-            mounts += [_Mount(path, "hidden")] if secret else []
+            mounts += [_hidden(path)] if secret else []
     return tuple(mounts)
 
 
@@ -129,36 +127,57 @@ def _opened(path: Path) -> Iterator[_Mount]:
     """A read-only mount of what `path` leads to, and the links on the way there."""
     if not os.path.exists(path):
         return
-    here, remaining = Path(path.anchor), list(path.parts[1:])
+    here, remaining, linked = path.anchor, list(path.parts[1:]), False
     while remaining:
-        step = Path(os.path.normpath(here / remaining.pop(0)))
+        step = os.path.normpath(os.path.join(here, remaining.pop(0)))
         if os.path.islink(step):
-            yield _Mount(step, "link", target := os.readlink(step))
-            remaining[:0] = Path(target).parts
+            yield _Mount(Path(step), "link", target := os.readlink(step))
+            remaining[:0], linked = Path(target).parts, True
         else:
             here = step
-    yield _Mount(here, "read")
+    yield _Mount(Path(here) if linked or ".." in path.parts else path, "read")
 
 
-def _arranged(mounts: list[_Mount], scratch: Path) -> list[_Mount]:
-    """Outer before inner, without those that change nothing, and with every folder above a mount pinned."""
+@lru_cache(maxsize=64)
+def _arranged(mounts: tuple[_Mount, ...], home: Path) -> tuple[list[str], list[str]]:
+    """The arguments for these mounts, and the names that they take up in /tmp."""
+    kept = _needed(mounts, home)
+    arguments, sealed = [], []
+    for mount in kept:
+        path = os.fspath(mount.path)
+        if mount.kind == "link":
+            arguments += ["--symlink", mount.source, path]
+        elif mount.kind in ("read", "write"):
+            arguments += ["--ro-bind" if mount.kind == "read" else "--bind", mount.source or path, path]
+        elif mount.kind == "hidden-file":
+            arguments += ["--ro-bind", os.devnull, path]
+        else:
+            arguments += ["--tmpfs", path]
+            sealed += ["--remount-ro", path] if mount.kind == "hidden" else []
+    spots = [mount.path.name for mount in kept if mount.path.parent == _TMP]
+    return [*arguments, "--dir", os.fspath(home), *sealed], spots
+
+
+def _needed(mounts: Sequence[_Mount], home: Path) -> list[_Mount]:
+    """Outer before inner, without those that change nothing, and with every folder above a closed path pinned."""
     kept: dict[Path, _Mount] = {}
     for mount in sorted({mount.path: mount for mount in mounts}.values(), key=lambda mount: len(mount.path.parts)):
         outer = next((kept[folder] for folder in mount.path.parents if folder in kept), None)
         if outer and outer.source and mount.path.parent != _TMP:
-            # What commands leave in /tmp must not become a way for a later mount to be led astray.
+            # Mount points are made in a fresh folder, never among what commands have left in /tmp.
             outer = kept.setdefault(top := _TMP / mount.path.parts[2], _Mount(top, "empty"))
-        shown = bool(outer and outer.kind in ("read", "write") and not outer.source)
-        if mount.kind == "hidden" and not shown:
-            continue
-        if shown and outer and mount.kind in ("link", outer.kind):
-            continue
-        if shown and outer and outer.kind == "write":
+        if not outer or outer.source or outer.kind not in ("read", "write"):
+            # Nothing of the host shows here, so there is nothing to hide. Only a home needs a mount of its own.
+            is_home = mount.path == home and (mount.kind == "hidden" or mount.path.parent == _TMP)
+            if is_home or mount.kind in ("read", "write", "link"):
+                kept[mount.path] = mount
+        elif mount.kind not in ("link", outer.kind):
             # A mount point cannot be renamed, so a closed path cannot be carried off inside its folder.
-            between = [folder for folder in reversed(mount.path.parents) if folder.is_relative_to(outer.path)]
-            kept |= {folder: _Mount(folder, "write") for folder in between[1:]}
-        kept[mount.path] = mount
-    for path in kept:
-        if path.parent == _TMP and (spot := scratch / path.name).is_symlink():
-            spot.unlink(missing_ok=True)
+            between = [folder for folder in reversed(mount.path.parents) if under(folder, [outer.path])][1:]
+            kept |= {folder: _Mount(folder, "write") for folder in between if outer.kind == "write"}
+            kept[mount.path] = mount
     return list(kept.values())
+
+
+def _hidden(path: Path) -> _Mount:
+    return _Mount(path, "hidden" if path.is_dir() else "hidden-file")

@@ -98,7 +98,11 @@ def _language() -> Language:
 
 
 # Plain word characters to bash that tree-sitter takes for white space or syntax. Masking keeps every offset.
-_MISREAD = re.compile(r"(?P<keep>\\\\|<<-?[ \t]*\\\w)|\\[ \t\w./-]|[^\t\n -~]|(?<![^\s;&|(!])\[(?=[ \t])", re.ASCII)
+_MISREAD = re.compile(
+    r"(?P<keep>\\\\|\$\$|<<-?[ \t]*\\\w)|\\[ \t\w./-]|[^\t\n -~]|(?<![^\s;&|(!])\[(?=[ \t])"
+    r"""|\$(?![\w{}(\['"@*#?!-])""",
+    re.ASCII,
+)
 
 
 def _mask(found: re.Match[str]) -> str:
