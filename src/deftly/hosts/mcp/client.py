@@ -83,7 +83,7 @@ async def _hold(connection: Connection, settled: asyncio.Event, scope: anyio.Can
             with scope:
                 async with AsyncExitStack() as stack:
                     transport = await _transport(entry, stack, cast(TextIO, log))
-                    client = await stack.enter_async_context(Client(transport, keep_open_on_network_error=True))
+                    client = await stack.enter_async_context(Client(transport))
                     _offer(connection, client, await _listed(client))
                     connection.started, scope.deadline = True, float("inf")
                     settled.set()
