@@ -44,6 +44,12 @@ def test_it_says_what_hides_a_skill(write_skill, project, header, setting, line,
     assert reason in found.deftly.reason
 
 
+def test_a_repaired_header_is_not_promised_to_claude_code(write_skill):
+    write_skill("pdf", '"Merges" and "splits"')
+    found = shown("pdf")
+    assert "repairs" in found.claude_code.reason and "repairs" not in found.deftly.reason
+
+
 def test_shadowing_is_told_from_both_sides(write_skill, home, deftly):
     loser, winner = write_skill("pdf"), write_skill("pdf", under=home / ".claude/skills")
     assert shown("pdf").shadows == [str(loser / "SKILL.md")]

@@ -103,7 +103,7 @@ def explain(
         shadows=[] if winner else [other.file for other in namesakes[1:]],
         refusals=refusals,
         deftly=sight,
-        claude_code=_in_claude_code(library, skill, context_window),
+        claude_code=_in_claude_code(library, skill, document, context_window),
         description_faults=[text for _, text in description_faults(library, skill) if not skill.user_only],
         powers=_powers(library, skill, document),
         cost=skill_cost(library, skill, document.body),
@@ -113,6 +113,7 @@ def explain(
 
 
 _DEFTLY_OVER_BUDGET = "The listing is over budget, so its description is sent when a request fits it."
+_REPAIRED = "That is with the header as deftly repairs it: `deftly lint --target claude-code` says what is lost there."
 _CLAUDE_CODE_OVER_BUDGET = (
     "The listing is over budget, so its description is erased. `deftly doctor` gives the ways to keep it."
 )
@@ -146,14 +147,15 @@ def _sight(lines: Lines, listing: Listing, skill: Skill, over_budget: str) -> Si
     return Sight(line, over_budget)
 
 
-def _in_claude_code(library: Catalog, skill: Skill, context_window: int) -> Sight:
+def _in_claude_code(library: Catalog, skill: Skill, document: Document, context_window: int) -> Sight:
     host = ClaudeCode(library, as_installed=True)
     if reason := host.why_not(skill):
         return Sight(None, reason)
     there = host.winners[host.name(skill) or skill.name]
     if there.file != skill.file:
         return Sight(None, f"Its name is taken by {describe_origin(there)}. Rename or remove one of them.")
-    return _sight(host.lines, host.listing(context_window), there, _CLAUDE_CODE_OVER_BUDGET)
+    sight = _sight(host.lines, host.listing(context_window), there, _CLAUDE_CODE_OVER_BUDGET)
+    return Sight(sight.line, f"{sight.reason} {_REPAIRED}") if document.diagnostics else sight
 
 
 def _powers(library: Catalog, skill: Skill, document: Document) -> Powers:
