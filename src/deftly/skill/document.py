@@ -101,6 +101,14 @@ def read_document(path: StrPath) -> Document:
     return parse_document(decode(read_bytes(path), path), str(path))
 
 
+def read_body(path: StrPath) -> str:
+    """The same as `read_document(path).body`, without the cost of parsing a header that has both its ends."""
+    text = decode(read_bytes(path), path)
+    if (opener := _OPENER.match(text)) and (closer := _CLOSER.search(text, opener.end() - 1)):
+        return text[closer.end() :]
+    return parse_document(text, str(path)).body
+
+
 def parse_document(text: str, path: str) -> Document:
     diagnostics: list[Diagnostic] = []
 
