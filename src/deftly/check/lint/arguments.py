@@ -14,7 +14,8 @@ ARGUMENTS = Group("Arguments")
 # What Claude Code leaves alone, as seen in its requests.
 _SPARED_AMOUNT = re.compile(r"(?<=[A-Z])\$\d|\$\d(?:\.\d|,\d{3})")
 _SPARED_AWK = re.compile(r"""awk +(?:-F *\S+ +)?'\{ *print \$\d+(?:[ ,]+\$\d+)* *\}'""")
-_OF_CODE = re.compile(r"(?i)placeholder|paramet|posix|bash|shell|sql|regex|captur|awk|script|\$[@#*?]|^\s*\|")
+_MAX_WEIGHED = 100
+_OF_CODE = re.compile(r"(?i)placeholder|syntax|paramet|posix|bash|shell|sql|regex|captur|awk|script|\$[@#*?]|^\s*\|")
 
 
 class Dollars(NamedTuple):
@@ -40,7 +41,7 @@ def dollars(source: Source) -> Dollars:
     filled = [offset for offset in filled if offset not in spared]
     meant = positional_offsets(document, source.skill.is_command)
     if not meant and not declares_positions(document, source.skill.is_command):
-        meant = _undeclared_positions(source, filled)
+        meant = set() if "$0" in body else _undeclared_positions(source, filled[:_MAX_WEIGHED])
     meant -= _script_parameters(source, meant)
     return Dollars([at for at in filled if at in meant], [at for at in filled if at not in meant])
 
@@ -53,7 +54,7 @@ def _undeclared_positions(source: Source, filled: list[int]) -> set[int]:
     def is_plain(offset: int) -> bool:
         region = source.regions.at(offset)
         stands_alone = region is None or (region.kind == "span" and region.end - region.start == len("`$1`"))
-        nearby = body[max(offset - 200, 0) : offset + 200]
+        nearby = f"{source.skill.description}\n{body[max(offset - 200, 0) : offset + 200]}"
         return any(offset in site for site in running) or (
             stands_alone and not speaks_of_money(nearby) and not _OF_CODE.search(source.body_line(offset))
         )
@@ -66,10 +67,10 @@ def _undeclared_positions(source: Source, filled: list[int]) -> set[int]:
 def _script_parameters(source: Source, offsets: set[int]) -> set[int]:
     """Those in a fenced program that has parameters of its own: a script, a shell function, SQL, a regex."""
     own = set()
-    for offset in offsets:
+    for offset in sorted(offsets)[:_MAX_WEIGHED]:
         if (region := source.regions.at(offset)) and region.kind == "fence":
             is_shell = region.label in ("", "!", "bash", "sh", "shell", "zsh", "console", "text", "markdown", "md")
-            before = source.body[region.start : offset]
+            before = source.body[max(region.start, offset - 2_000) : offset]
             if not is_shell or re.search(r"#!/|\(\)\s*\{|\bfunction \w|\b(?:SELECT|INSERT|UPDATE|DELETE)\b", before):
                 own.add(offset)
     return own

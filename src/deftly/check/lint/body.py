@@ -51,7 +51,7 @@ def body_too_long(source: Source) -> Iterator[Finding]:
     All of it enters the context at once and stays there. A bundled file costs nothing until it is read.
     """
     if (lines := source.body.rstrip().count("\n") + 1) > MAX_BODY_LINES:
-        first_over = source.document.line_at(source.document.body_start) + MAX_BODY_LINES
+        first_over = source.line_at(source.document.body_start) + MAX_BODY_LINES
         message = f"The body has {lines:,} lines; this is the first past {MAX_BODY_LINES}."
         advice = "Move reference material into files beside SKILL.md, and say when to read each."
         yield Finding(source.line_span(first_over), message, advice)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from deftly.check.lint.cues import OPENING_CHARS, find_cue
-from deftly.check.lint.rule import ADVICE, BREAKS_THE_SPEC, CLAUDE_CODE_FEATURE, Finding, Group
+from deftly.check.lint.rule import ADVICE, BREAKS_THE_SPEC, CLAUDE_CODE_FEATURE, MENTION, Finding, Group
 from deftly.check.lint.source import Source
 from deftly.library.listing import Lines
 from deftly.library.settings import Settings
@@ -84,7 +84,7 @@ def buried_when(source: Source) -> Iterator[Finding]:
         yield Finding(source.span_of(field, text[offset : offset + 8]), message, "Move it to the first two sentences.")
 
 
-@DESCRIPTION.rule(ADVICE)
+@DESCRIPTION.rule(MENTION)
 def unread_triggers(source: Source) -> Iterator[Finding]:
     """Trigger phrases are kept under a key such as `triggers`, which Claude Code never shows the model.
 

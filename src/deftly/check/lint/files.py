@@ -16,7 +16,8 @@ from deftly.skill.triggers import eval_files
 FILES = Group("Bundled files")
 
 _LINK = re.compile(
-    r"\]\((?!https?:|#)(?:<(?P<angled>[^<>\n]+)>|(?P<plain>(?:[^\s()<>]|\([^\s()]*\))++))(?:[ ]+[\"'][^\n]{0,200}?[\"'])?\)"
+    r"\]\((?!https?:|#)(?:<(?P<angled>[^<>\n]+)>|(?P<plain>(?:[^\s()<>]|\([^\s()]*\))++))"
+    r"(?:[ ]+[\"'][^\n]{0,200}?[\"'])?\)"
 )
 _DEFINITION = re.compile(r"\n\[[^\]\n^]+\]:[ ]+(?P<plain>\S+)[ ]*(?=\n|\Z)")
 _OWN_PATH = re.compile(r"\$\{CLAUDE_SKILL_DIR\}[\"']?/(?P<plain>[\w./-]{0,250}\w)(?![\w./-]{0,250}[<{$*\[])")

@@ -93,7 +93,7 @@ def duplicate_key(source: Source) -> Iterator[Finding]:
     for field in source.fields:
         if (winner := last[field.key]) is not field:
             start = source.line_span(field.line)[0]
-            removal = Edit(start, source.line_span(source.document.line_at(source.value_span(field)[1]) + 1)[0], "")
+            removal = Edit(start, source.line_span(source.line_at(source.value_span(field)[1]) + 1)[0], "")
             is_repeat = source.text[start : removal.end].strip() == "\n".join(winner.lines).strip()
             message = f"`{field.key}` is set again on line {winner.line}, so this value is lost."
             yield Finding(source.key_span(field), message, "Keep one of them.", ((removal,),) if is_repeat else ())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from deftly.check.lint.source import Source, Span
 
 _COMMENT = re.compile(r"(?:(?P<yaml>#)|<!--)[ \t]*deftly:[ \t]*ignore(?P<file>-file)?[ \t]*(?:\[(?P<codes>[^]\n]*)\])?")
+_BLANK = re.compile(r"[ \t]*+")
 
 
 class Ignore(NamedTuple):
@@ -29,9 +30,9 @@ def read_ignores(source: Source) -> Iterator[Ignore]:
             continue
         if not in_header and source.kind_at(found.start() - document.body_start) != "comment":
             continue
-        line = document.line_at(found.start())
+        line = source.line_at(found.start())
         start, end = source.line_span(line)
-        if not source.text[start : found.start()].strip():
+        if _BLANK.fullmatch(source.text, start, found.start()):
             line += 1 + (source.text[end : end + 2] == "\n\n")
         fields = (range(field.line, field.line + len(field.lines)) for field in source.fields)
         lines = next((lines for lines in fields if line in lines), range(line, line + 1))

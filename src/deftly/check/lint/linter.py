@@ -82,7 +82,7 @@ def lint(selection: Selection, options: Options = Options(), progress: Progress 
         except BadFile as error:
             diagnostics += _judged([*placed, error.diagnostic], severities, options)
         else:
-            diagnostics += (found for found, _ in examine(source, severities, placed))
+            diagnostics += (found for found, _ in examine(source, severities, options.target, placed))
         if progress:
             progress("Linting skills", done, len(selection.skills))
     diagnostics += _judged([found for group in from_discovery.values() for found in group], usual, options)
@@ -100,7 +100,10 @@ def read_source(skill: Skill, data: bytes) -> Source:
 
 
 def examine(
-    source: Source, severities: Mapping[str, Severity], from_discovery: Collection[Diagnostic] = ()
+    source: Source,
+    severities: Mapping[str, Severity],
+    target: Target | None = None,
+    from_discovery: Collection[Diagnostic] = (),
 ) -> Iterator[tuple[Diagnostic, Fix | None]]:
     """Each finding that is not ignored, with its fix if there is a safe one."""
     path = source.skill.file
@@ -119,13 +122,14 @@ def examine(
     counts: dict[str, int] = {}
     for code, finding in findings:
         counts[code] = counts.get(code, 0) + 1
-        if code not in severities or counts[code] > MAX_FINDINGS:
+        severity = severities.get(code) if code in RULES else "warning"
+        if not severity or counts[code] > MAX_FINDINGS:
             continue
+        if target and finding.forgiven_by == target:
+            severity = "info"
         if counts[code] == MAX_FINDINGS:
             finding = finding._replace(message=f"{finding.message} Any more of these in this skill are not listed.")
-        found = Diagnostic(
-            code, severities[code], finding.path or path, finding.line, finding.message, help=finding.help
-        )
+        found = Diagnostic(code, severity, finding.path or path, finding.line, finding.message, help=finding.help)
         if finding.span:
             found = found.spanning(source.text, *finding.span)
         if not any(ignore.covers(code, found.line if found.path == path else None) for ignore in ignores):
@@ -151,8 +155,8 @@ def nearest_rule(code: str) -> str:
 def _judged(
     diagnostics: list[Diagnostic], severities: Mapping[str, Severity], options: Options
 ) -> Iterator[Diagnostic]:
-    """What the engine said of files that no rule could read. Its word on settings passes through as it is."""
+    """What the engine said of files that no rule reads. Settings are not lint's subject, and get only a note."""
     for found in diagnostics:
         finding = reading.without_place(found)
-        if severity := severities.get(found.code) if found.code in RULES or options.select else found.severity:
+        if severity := severities.get(found.code) if found.code in RULES or options.select else "info":
             yield found._replace(severity=severity, message=finding.message, help=finding.help)

@@ -14,6 +14,7 @@ _LOSES_A_FIELD = Levels("warning", "error", "error")
 _LOSES_TEXT = Levels("warning", "info", "error")
 _LIBRARY = Levels("warning", "warning", "warning")
 _UNINDENTED = re.compile(r"\n(?=\S)")
+_REPAIRABLE = re.compile(r"""[A-Za-z_-]+: +[^"'\s].*[^:\n]""")
 _REMEDY = re.compile(r"(?<=\.) (?=[^.]*(?:\.\S[^.]*)*\.$)")
 
 READING = Group(
@@ -43,9 +44,10 @@ READING = Group(
     LintRule("unclosed-header", BREAKS_EVERYWHERE, "The header has no closing `---`."),
     LintRule(
         "invalid-yaml",
-        Levels("error", "error", "warning"),
+        BREAKS_EVERYWHERE,
         "The header is not valid YAML.\n\nThe usual cause is an unquoted colon, as in `description: Use when: asked`."
-        " Most hosts skip the skill. Claude Code repairs some one-line values; failing that it drops every field,"
+        " Most hosts skip the skill. Claude Code repairs some one-line values, which under its target get only a"
+        " note. Failing that it drops every field,"
         " `disable-model-invocation` included. The fix quotes the value.",
         fixes=True,
     ),
@@ -104,6 +106,7 @@ DISCOVERY = Group(
 
 def engine_findings(source: Source) -> Iterator[tuple[str, Finding]]:
     document = source.document
+    is_repaired = bool(document.diagnostics) and _claude_code_repairs(source)
     for found in [*document.diagnostics, *(() if source.skill.is_command else folder_skill_diagnostics(document))]:
         field = source.fields_by_line.get(found.line)
         span = source.line_span(found.line)
@@ -112,11 +115,25 @@ def engine_findings(source: Source) -> Iterator[tuple[str, Finding]]:
             fixes = ((Edit(0, source.text.index("---"), ""),),)
         elif field and found.code == "key-spelling":
             span = source.key_span(field)
-            fixes = ((Edit(*span, field.name),),)
+            is_taken = any(other.key == field.name for other in source.fields)
+            fixes = () if is_taken else ((Edit(*span, field.name),),)
         elif field and found.code in ("invalid-yaml", "hash-in-text", "not-text"):
             fixes = tuple(_ways_to_quote(source, field))
-        finding = without_place(found)
+        is_forgiven = (found.code == "invalid-yaml" and is_repaired) or (
+            found.code == "not-text" and field and field.name in ("license", "compatibility")
+        )
+        finding = without_place(found)._replace(forgiven_by="claude-code" if is_forgiven else None)
         yield found.code, finding._replace(span=None if found.code == "file-name" else span, fixes=fixes)
+
+
+def _claude_code_repairs(source: Source) -> bool:
+    """It quotes one-line values, unless a `>` block stands beside them. A comment then becomes part of its value."""
+    lines = {found.line for found in source.document.diagnostics if found.code == "invalid-yaml"}
+    invalid = map(source.fields_by_line.get, lines)
+    return all(field and _REPAIRABLE.fullmatch("\n".join(field.lines).rstrip()) for field in invalid) and not any(
+        field.value_lines[0].startswith(">") or (field.line not in lines and " #" in field.lines[0])
+        for field in source.fields
+    )
 
 
 def without_place(found: Diagnostic) -> Finding:

@@ -48,6 +48,8 @@ class Finding(NamedTuple):
     """Another file of the skill, if the fault is not in its SKILL.md."""
     line: int = 1
     """Where there is no span."""
+    forgiven_by: Target | None = None
+    """A host that copes with this case of the fault, so that under its target it gets only a note."""
 
 
 Check = Callable[[Source], Iterable[Finding]]

@@ -99,6 +99,9 @@ class Source:
         before = self.body[max(body_offset - _LINE_REACH, 0) : body_offset].rpartition("\n")[2]
         return before + self.body[body_offset : body_offset + _LINE_REACH].partition("\n")[0]
 
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
     def line_span(self, number: int) -> Span:
         number = min(number, len(self._line_starts) - 1)
         return self._line_starts[number - 1], self._line_starts[number] - 1

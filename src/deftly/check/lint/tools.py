@@ -42,7 +42,7 @@ def grant_as_restriction(source: Source) -> Iterator[Finding]:
     """`allowed-tools` seems meant to restrict the skill.
 
     It only spares the user a question about the tools that it lists. Every other tool stays available. Reported when
-    the list holds only tools that read, which need no approval in a project, or when the opening claims a limit.
+    the list holds only tools that read, and so grants next to nothing, or when the opening claims a limit.
     """
     rules = source.allowed_tools
     tools = {rule.tool for rule in rules}
