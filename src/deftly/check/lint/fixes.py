@@ -1,16 +1,10 @@
 """Writing safe fixes back. The encoding, the byte order mark, the line ends and every other byte stay."""
 
-import codecs
-import re
-from bisect import bisect_left
-
-from deftly.check.lint.edits import apply
 from deftly.check.lint.linter import RULES, Options, examine, read_source
-from deftly.check.lint.rule import Edit, Fix
 from deftly.files import read_bytes, write_atomically
 from deftly.skill import Skill
+from deftly.skill.editing import edited
 
-_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _MAX_FIXES = 200
 
 
@@ -25,18 +19,8 @@ def fix_skill(skill: Skill, options: Options = Options()) -> int:  # noqa: B008
         fix = next((fix for _, fix in examine(source, severities) if fix), None)
         if not fix:
             break
-        encoding = _ENCODINGS.get(source.mark, "utf-8")
-        stored = data[len(source.mark) :].decode(encoding)
-        data = source.mark + apply(stored, _as_stored(fix, stored)).encode(encoding)
+        data = edited(data, fix)
         count += 1
     if count:
         write_atomically(skill.file, data)
     return count
-
-
-def _as_stored(fix: Fix, stored: str) -> Fix:
-    """From offsets into text with LF line ends to offsets into the same text with its own."""
-    pairs = [found.start() - before for before, found in enumerate(re.finditer("\r\n", stored))]
-    return tuple(
-        Edit(start + bisect_left(pairs, start), end + bisect_left(pairs, end), text) for start, end, text in fix
-    )
