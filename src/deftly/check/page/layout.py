@@ -25,17 +25,17 @@ class Cell(NamedTuple):
     key: float
 
 
-def document(title: str, subtitle: Content, *blocks: Content, script: str = "") -> str:
+def document(title: str, subtitle: Content, *blocks: Content, script: str = "", served: bool = False) -> str:
     """The whole page. It can load nothing and send nothing, and only its own style and scripts apply.
 
-    `script` is code of the caller's own, never a user's text.
+    `script` is code of the caller's own, never a user's text. A `served` page may talk to its own server.
     """
     style, behaviour = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     code = behaviour + script
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(code)}; img-src data:;"
         " base-uri 'none'; form-action 'none'"
-    )
+    ) + ("; connect-src 'self'" if served else "")
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
