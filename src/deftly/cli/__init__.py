@@ -16,6 +16,7 @@ SECTIONS = {
     "Use skills": ["prompt", "list", "search", "load", "show"],
     "Run them": ["run", "chat", "trace", "trust", "allow"],
     "Check them": ["cost", "lint", "scan", "doctor", "switch"],
+    "Make and prove one": ["new", "eval", "optimize", "view"],
     "Install and ship": ["add", "update", "sync", "remove", "pack"],
     "From other agents": ["serve", "hook"],
 }
