@@ -6,7 +6,7 @@ from typing import Self
 
 from deftly.agent import prompts
 from deftly.agent.approval import Approve
-from deftly.agent.events import Asked, Call, Compacted, Entry, Finished, Started, Stop
+from deftly.agent.events import Asked, Call, Entry, Finished, Sent, Started, Stop
 from deftly.agent.loop import Budget, Loop
 from deftly.agent.model import History, Model, ModelError
 from deftly.agent.review import Share, shares
@@ -129,14 +129,16 @@ class Agent:
 
     def _restore(self, trace: Trace) -> None:
         self.conversation.id = trace.started.id if trace.started else trace.id
-        self.conversation.restore(trace.events)
         entries: list[Entry] = []
         for event in trace.events:
-            if isinstance(event, Compacted):
+            if isinstance(event, Sent) and event.kind == "summary":
                 entries = []
-            elif isinstance(event, Entry):
+            if isinstance(event, Entry):
                 entries.append(event)
         self._loop.history = History(entries)
+        self.conversation.restore(trace.events)
+        if not any(isinstance(entry, Sent) and entry.kind == "listing" for entry in entries):
+            self.conversation.forget()  # A kill came between building the listing and sending it.
 
     def _emit(self, event: Event) -> None:
         if isinstance(inner := unwrapped(event)[1], Invoked):

@@ -95,6 +95,8 @@ class TraceWriter:
             self._file.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
 
     def close(self) -> None:
+        if self._file.closed:
+            return
         unused = not self._file.tell()
         self._file.close()
         with suppress(OSError):
