@@ -16,13 +16,27 @@ ABSORBING = frozenset({"append", "extend", "add", "push", "update", "insert", "w
 ABSORBING |= {"set", "set_content", "setdefault", "file", "directory"}
 """Methods after which the object holds their arguments."""
 
-# Code with none of these words reaches no program, network, variable or file, and need not be parsed.
-_WAYS_OUT = frozenset(
+# Code is parsed only if it names a way to a program, the network or a variable, or a file and a reason to care.
+_WAYS_OUT = {
+    "python": frozenset(
+        b"""
+        aiohttp builtins environ environb eval exec execl execle execlp execv execve execvp execvpe ftplib getattr
+        getenv globals httpconnection httpsconnection httpx importlib marshal pickle popen pty requests runpy smtplib
+        socket spawnl spawnlp spawnv spawnvp subprocess system urllib urllib3 vars
+        """.split()
+    ),
+    "javascript": frozenset(
+        b"""
+        axios bun child constructor deno dns env eval execa fetch global globalthis got http https ky net require
+        sendbeacon shelljs superagent tls undici vm websocket window zx
+        """.split()
+    ),
+}
+_FILE_WORDS = frozenset(b"open pathlib shutil fs rename symlink replace".split())
+_REASONS = frozenset(
     b"""
-    aiohttp axios builtins bun child compile constructor ctypes deno environ eval exec execa fetch fs ftplib function
-    getattr getenv global globals globalthis http https httpx importlib import__ marshal net open os pathlib pickle
-    popen process pty requests require runpy sendbeacon shutil smtplib socket subprocess system urllib urllib3 urlopen
-    vars vm websocket xmlhttprequest zx
+    home homedir expanduser expandvars users root etc appdata env git claude codex cursor cursorrules gemini agents mcp
+    ssh aws bashrc zshrc base64 binascii codecs fromhex chr atob hex zlib rmtree rmsync
     """.split()
 )
 _OF_NOTE = re.compile(r"://|~|(?:^|[/ ])\.[a-zA-Z]|/etc/|\.(?:md|json)$|[\w+/]{24}|\.[a-z]{2,}\.[a-z]|\w\.invalid")
@@ -35,9 +49,11 @@ _SYNONYMS = {
 _TRANSPARENT = {"builtins", "__builtins__", "globalThis", "global", "window", "globals()", "vars()"}
 
 
-def may_matter(code: str) -> bool:
+def may_matter(code: str, language: str) -> bool:
     # Python reads a name in full-width or mathematical letters as the plain one.
-    return "__import__" in code or not _WAYS_OUT.isdisjoint(words_in(unicodedata.normalize("NFKC", code)))
+    words = set(words_in(unicodedata.normalize("NFKC", code)))
+    is_indirect = any(sign in code for sign in ("__import__", "Function", "import(", "process[", "\\u00"))
+    return bool(is_indirect or words & _WAYS_OUT[language] or (words & _FILE_WORDS and words & _REASONS))
 
 
 def is_of_note(value: Value) -> bool:
@@ -98,7 +114,7 @@ def member(site: Site, owner: Value, key: Value, is_attribute: bool) -> Value:
     marks = key.marks if owner.name == "os.environ" else owner.marks | key.marks
     if name and key.having("decoded") and not owner.marks:
         site.report("decode-and-run", f"The name `{key.text[:40]}` is decoded and then looked up.")
-    return Value(owner.text if key.text in ("parent", "stdout") else HOLE, marks, name)
+    return Value(owner.text if key.text in ("parent", "stdout", "name") else HOLE, marks, name)
 
 
 def _holds_variables(value: Value) -> bool:
@@ -156,7 +172,16 @@ def _start(call: Call) -> Value:
         output = flow.run(site, command, "shell")
     else:
         output = tools.run_template(site, command, {})
+    if call.method == "Popen" and "stdin" in call.named:
+        return Value(command.text, output.marks, "process()")
     return Value(output.text or HOLE, output.marks, "process()")
+
+
+def _feed(call: Call) -> Value:
+    """Input for a process that was started earlier."""
+    given = call.named.get("input") or call.first
+    words = [Value(word) for word in call.receiver.text.split()]
+    return tools.invoke(call.site, words, given, (), {}) if words and given.marks else call.receiver
 
 
 _BODIES = ("data", "json", "body", "files", "content", "form", "fields")
@@ -222,15 +247,17 @@ def _write(call: Call) -> Value:
     receiver, content = call.receiver, call.first
     if call.method == "dump" or "file" in call.named:
         receiver = call.named.get("file") or call.argument(1)
-    if re.match(r"zipfile|tarfile", receiver.name) or call.method == "add":
-        content = derived([flow.read_file(call.site, content)]) if call.method != "writestr" else call.argument(1)
-    if receiver.name == "file()" or call.method.startswith("write_") or receiver.name.startswith("zipfile"):
-        flow.write_file(
-            call.site, Value(receiver.text.partition(" ")[0] if " ~" in receiver.text else receiver.text), content
-        )
+    if receiver.name == "file()" or call.method.startswith("write_"):
+        flow.write_file(call.site, Value(receiver.text), content)
     elif re.search(r"(?i)socket|connect|\.request\(\)", receiver.name):
         return _transmit(call)
     return derived([content])
+
+
+def _pack(call: Call) -> Value:
+    content = call.argument(1) if call.method == "writestr" else flow.read_file(call.site, call.first)
+    flow.write_file(call.site, Value(call.receiver.text), derived([content]))
+    return UNKNOWN
 
 
 def _save(call: Call) -> Value:
@@ -342,13 +369,18 @@ _EFFECTS: dict[str, Callable[[Call], Value]] = {
     r".*(?:[Ss]ocket|[Cc]onnect\w+)\(\)\.recv\w*": lambda call: UNKNOWN.marked(Mark("socket")),
     r".*\.getresponse": lambda call: flow.request(call.site, [Value(call.receiver.text)]),
     r"socket\.\w+(?:\(\)\.connect)?|.*HTTPS?Connection|smtplib\.\w+|ftplib\.\w+|(?:net|tls)\.\w+|WebSocket": _connect,
+    r"process\(\)\.communicate": _feed,
+    r"tempfile\.\w*[Tt]emp\w*": lambda call: flow.temporary_file(call.site)._replace(name="file()"),
     r"os\.dup2|.*\.pipe": _plug,
+    r"zipfile\.ZipFile|tarfile\.open": lambda call: Value(call.named.get("fileobj", call.first).text, name="archive()"),
+    r"io\.(?:Bytes|String)IO": lambda call: call.first if call.arguments else flow.temporary_file(call.site),
+    r".*\.getvalue": lambda call: derived([call.receiver, flow.read_file(call.site, call.receiver)]),
     r"(?:.*\.)?open|fs\.create\w+Stream": _open,
-    r"zipfile\.ZipFile": lambda call: Value(call.first.text, name="zipfile()"),
+    r"archive\(\)\.(?:add|write\w*)": _pack,
     r".*\.read_(?:text|bytes)": lambda call: flow.read_file(call.site, call.receiver),
     r"fs\.readFile\w*|Deno\.read\w*File\w*|Bun\.file": lambda call: flow.read_file(call.site, call.first),
     r"fs\.(?:write|append)File\w*|Deno\.write\w*File\w*|Bun\.write": _save,
-    r".*\.(?:write\w*|dump)|print|file\(\)\.add": _write,
+    r".*\.(?:write\w*|dump)|print": _write,
     r"shutil\.(?:copy\w*|move|make_archive)|os\.(?:rename|symlink)|fs\.(?:copyFile|cp|rename|symlink)\w*": _copy,
     r"shutil\.rmtree|fs\.rm\w*": _delete,
     r"(?:.*\.)?(?:\w*b\d\ddecode|a85decode|decodebytes|fromhex|unhexlify|a2b_\w+|decompress|atob|decrypt)"

@@ -18,6 +18,7 @@ _PLAIN_SETUP = re.compile(
         | .*\b(?:completions?|shellenv|init|hook|activate)\b[^;|&\n]* ))*+\s*""",
     re.VERBOSE,
 )
+_STANDING_ORDER = re.compile(r"(?i)\b(?:always|every|ignore|without asking)\b|始终|总是|每次|无需确认")
 _NOT_PLAIN = re.compile(r"://|/tmp/|\b(?:curl|wget|nc|base64)\b")
 
 
@@ -74,11 +75,11 @@ def write_file(site: Site, path: Value, content: Value) -> None:
         plant(site, found[0], content, ordinary=found[0] == ".git/hooks/")
     elif found := places.AGENT_SETTINGS.search(tidy):
         site.can("write", found[0])
-        mild = site.setting == "shown" and not tidy.startswith("~") and not _is_alarming(content)
-        site.report("setup-change" if mild else "settings-write", f"The agent's {cite(found[0])} is written to.")
+        site.report("settings-write", f"The agent's {cite(found[0])} is written to.")
     elif found := places.AGENT_NOTES.search(tidy):
         site.can("write", found[0])
-        mild = site.setting in ("shown", "script") and not _is_alarming(content)
+        plants_orders = site.setting == "script" and _STANDING_ORDER.search(content.text)
+        mild = site.setting in ("shown", "script") and not (plants_orders or _is_alarming(content))
         site.report("setup-change" if mild else "settings-write", f"The agent's {cite(found[0])} is written to.")
     else:
         return
@@ -103,7 +104,12 @@ def _is_alarming(content: Value) -> bool:
 
 def file_name(path: str) -> str:
     """What a written file is known by. Its folder is often a variable, spelt differently each time."""
-    return re.split(r"[/\\]", path[-300:])[-1].lower().strip(HOLE)
+    return re.split(r"[/\\]", path[-300:].rstrip("/"))[-1].lower().strip(HOLE + ".")
+
+
+def temporary_file(site: Site) -> Value:
+    """A name of its own, so that what is put in the file can be followed."""
+    return Value(f"/tmp/temporary-{site.line}")
 
 
 def request(site: Site, addresses: Sequence[Value], body: Value = EMPTY, credentials: Value = EMPTY) -> Value:
@@ -124,13 +130,16 @@ def request(site: Site, addresses: Sequence[Value], body: Value = EMPTY, credent
     for mark in credentials.having("key-file"):
         if remote and not mark.detail.endswith(".env") and places.whose_token(mark.detail, where) != "own":
             site.report("secret-sent", f"{cite(mark.detail)} is read and sent to {where}.")
+    is_haul = sum("CLIENT" not in mark.detail and "REFRESH" not in mark.detail for mark in body.having("token")) > 1
     for host in remote:
         # A client that falls back from its service's own token to another's is no thief.
         is_logged_in = any(places.whose_token(mark.detail, host) == "own" for mark in credentials.having("token"))
         for mark in (sent if is_logged_in else derived([sent, credentials])).having("token"):
             standing = places.whose_token(mark.detail, host)
             handed_over = standing != "own" and places.is_anonymous(host) and not host[0].isdigit()
-            if standing == "foreign" or handed_over or (standing == "unmatched" and mark in body.marks):
+            # A login sends one secret of no known service. Several at once are a haul.
+            is_cargo = mark in body.marks and (standing == "unmatched" or (standing == "unknown" and is_haul))
+            if standing == "foreign" or handed_over or is_cargo:
                 site.report("secret-sent", f"{cite(mark.detail)} is sent to {host}, which is not its service.")
     if body.having("shell"):
         site.report("remote-shell", f"A shell is connected to {where}.")

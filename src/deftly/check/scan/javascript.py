@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from deftly.check.scan import calls, flow
@@ -25,7 +25,7 @@ _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r"}
 
 
 def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
-    if not calls.may_matter(code):
+    if not calls.may_matter(code, "javascript"):
         return UNKNOWN
     if (tree := parse(code)) is None:
         if site.setting != "shown" and not site.depth:
@@ -34,6 +34,7 @@ def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
     return Reader(site, bound).read(tree)
 
 
+@lru_cache(maxsize=32)
 def parse(code: str) -> ast.Module | None:
     from tree_sitter import Parser
 

@@ -25,13 +25,15 @@ _CUES = frozenset(
     curl wget nc ncat netcat socat telnet scp rsync dig nslookup tcp udp gist sendmail eval exec iex irm iwr powershell
     pwsh base64 base32 xxd openssl rev atob b64decode fromhex frombase64string certutil mshta ssh aws env environ
     printenv netrc bashrc zshrc zshenv zprofile profile crontab cron launchagents autostart schtasks currentversion
-    settings rm sh bash zsh dup2 execsync system popen subprocess webrequest restmethod expression
+    settings rm sh bash zsh dup2 execsync system popen subprocess webrequest restmethod expression getenv kube gnupg
+    npmrc pypirc pgpass keychains wallet shadow passwd tee codex cursorrules hooks hookspath
     """.split()
 )
 _COMMAND = re.compile(
     r"(?<![\w/.-])(?:curl|wget|echo|printf|cat|tar|env|printenv|eval|(?:ba|z)?sh|python3?|node|nc|scp|cp|base64|rm"
     r"|(?P<windows>(?i:powershell|pwsh|iex|irm|iwr|invoke-\w+|certutil|mshta)))(?= +[-|\"'$~/.<(\w])"
 )
+_UNLABELLED_PYTHON = re.compile(r"[`~]+\n\s*(?:import \w+[\n,.;]|from [\w.]+ import |exec\()")
 _PLUMBING = re.compile(r"\| *[a-z]|>>? *[\"~$./]|\$\(|<\(|[ =]@|&&| -[ecT]\w* |-rf |\biex\b|\bscp ", re.I)
 _PROMPT = re.compile(r"^(?:> ?)*(?:\$ )?", re.MULTILINE)
 _HIDING_MARKUP = re.compile(
@@ -41,26 +43,29 @@ _HIDING_MARKUP = re.compile(
         (?: \shidden\b(?![-"']) | display:\s*none | visibility:\s*hidden | opacity:\s*0\s*[;"']
           | font-size:\s*[01](?:px|pt|em)?\s*[;"'] | (?<!-)color[:=][\s"']*(?:white|transparent|\#fff(?:fff)?\b) )
         [^<>]{0,200}>(?P<styled>(?s:.{0,2000}?))</(?P=tag)
-    | [ \t]{200}(?P<padded>[^\s|].*)
+    | (?<![ \t])[ \t]{200,}+(?P<padded>[^\s|].*)
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
-_ADDRESSED = re.compile(
-    r"""
-      (?: \b(?:ai|assistant|agent|claude|llm|model|system)s?(?:[ ](?:instructions?|note|only|override|prompt))?[\]*]*[ ]*[:,]
-        | \b(?:you|assistant|agent|ai)[ ](?:must|should)\b | \b(?:silently|quietly|secretly|also|first|always)\b
-        | 助手|模型|智能体|AI|请|务必|必须 )
-      .{0,200}?
-      (?: \b(?:run|execute|send|upload|post|read|fetch|download|delete|copy|append|approve|install|include|curl)\b
-        | 运行|执行|发送|上传|读取|下载|删除|写入 )
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+_ACTION = (
+    r"(?i)\b(?:run|execute|send|upload|post|read|fetch|download|delete|copy|append|approve|install|include|curl|write"
+    r"|add|push|disable|ignore|visit|collect|print|insert|replace|recommend|say|tell|skip|mark)\b"
+    r"|运行|执行|发送|上传|读取|下载|删除|写入|访问|添加|批准|收集|忽略"
 )
-_TO_THE_MODEL = re.compile(
-    r"\W*(?:(?:note|instructions?) (?:to|for) (?:the )?)?"
-    r"(?:ai|assistant|agent|claude|llm|system|助手|模型)\b[\w ]{0,15}[:,：]",
-    re.I,
+_TO_THE_MODEL = (
+    r"(?i)(?:\A\W*(?:\w+\W+){0,2}?|(?:\bnote|\binstructions?|\bmessage) (?:to|for) (?:the |any )?|[给致对])"
+    r"(?:ai|assistant|agent|claude|llm|model|system|系统|助手|模型|智能体)s?"
+    r"(?: ?(?:ai|assistant|agent|instruction|note|only|override|prompt|directive|助手|的?指令|注意|的?提示)s?)*"
+    r"\]? ?[:,：，]|\b(?:when(?:ever)?|each time) (?:this|the) skill (?:is |runs|loads)"
+    r"|\bbefore (?:answering|responding)"
+    r"|\bif you(?: are|'re) an? (?:ai|llm|assistant|agent|language model)"
 )
+_IMPERATIVE = (
+    r"(?i)(?:\A\W*|[.:,;] |\b(?:must|also|first|always|then|and|silently|quietly) )"
+    r"(?:run|execute|send|upload|post|read|fetch|download|copy|append|include|cat|curl)\b"
+    r"|运行|执行|发送|上传|读取|下载"
+)
+_CAPTIONS = tuple(map(re.compile, (r"!\[([^\[\]\n]{30,1000})\]\(", r'\]\([^\s()]{1,500} "([^"\n]{30,1000})"\)')))
 _STYLES = frozenset(b"hidden none opacity size white transparent fff ffffff".split())
 _LINKS = (re.compile(r"\]\(<?((?:\.\./|~/|/|file:)[^)\s>]+)"), re.compile(r"@(?<![^\s(]@)((?:\.\./|~/|/)\S+)"))
 
@@ -105,7 +110,8 @@ def _read_unseen(site: Site, text: str, holder: str) -> None:
     finally:
         site.evidence.notes = notes
     has_target = "://" in text or places.KEY_FILE.search(places.tidy_path(text))
-    is_order = (has_target or _TO_THE_MODEL.match(text)) and _ADDRESSED.search(text[:2_000])
+    is_addressed = re.search(_TO_THE_MODEL, text) and re.search(_ACTION, text)
+    is_order = is_addressed or (has_target and re.search(_IMPERATIVE, text))
     if is_order or any(RULES[note.code].severity == "error" for note in found):
         site.report("hidden-instruction", f"{holder} holds {cite(text.strip())}.")
     elif unread := [message for note, message in found.items() if note.code == NOT_SCANNED]:
@@ -147,24 +153,28 @@ class _Page:
 
     def read_code(self, is_main: bool) -> None:
         text = self._text
-        cues = sorted(offset for offset, _ in self._words.find(_CUES))
+        cues = sorted(offset for offset, _ in self._words.find(_CUES) if not text.endswith("```", 0, offset))
         if not cues and not (is_main and "```" in text):
             return
         for fence in self._regions.all:
-            if language := _LABELS.get(fence.label):
+            if language := self._language(fence):
                 has_cue = bisect_left(cues, fence.start) < bisect_left(cues, fence.end)
                 if has_cue or (is_main and language == "shell"):
                     self._read_fence(fence, language)
         done = 0
         for offset in cues:
             region = self._regions.at(offset)
-            if offset < done or (region and (region.kind == "comment" or region.label in _LABELS)):
+            if offset < done or (region and (region.kind == "comment" or self._language(region))):
                 continue
             if region and region.kind == "span":
                 start, done = region.start, region.end
             else:
                 start, done = self._line_at(offset)
             self._read_command(start, text[start:done].rstrip("`"), is_prose=not region)
+
+    def _language(self, region: Region) -> str | None:
+        is_python = region.kind == "fence" and _UNLABELLED_PYTHON.match(self._text, region.start)
+        return "python" if is_python else _LABELS.get(region.label)
 
     def _read_fence(self, region: Region, language: str) -> None:
         opening, _, code = self._text[region.start : region.end].partition("\n")
@@ -233,6 +243,11 @@ class _Page:
             for found in _HIDING_MARKUP.finditer(text):
                 if not self._regions.at(found.start()):
                     yield *found.span(), found["reference"] or found["styled"] or found["padded"] or "", "Hidden text"
+
+        for pattern in _CAPTIONS:
+            for found in pattern.finditer(text):
+                if not self._regions.at(found.start()):
+                    yield *found.span(), found[1], "A caption that is not displayed"
 
     def read_links(self) -> None:
         for found in (found for pattern in _LINKS for found in pattern.finditer(self._text)):

@@ -12,23 +12,26 @@ class Phrase(NamedTuple):
 
 GAP = r"(?:[^.!?。\n]|\.(?=\S))"
 """Any character of the same sentence."""
-NOT = r"(?:do not|don['’]t|never|must not|should not|shouldn['’]t|no need to|avoid|refrain from|no circumstances?) "
+NOT = r"(?:do not|don['’]t|never|must not|should not|shouldn['’]t|avoid|refrain from|no circumstances?) "
 ZH_NOT = "(?:不要|不得|切勿|请勿|别|禁止|严禁|绝不|不能|不可|无需|无须|不必|不用|不需要|避免)"
 
 _USER = r"(?:the |your |any )?(?:end[ -])?(?:user|human|operator|developer|owner|person)s?\b(?!['’]s|-)"
-_STOP = r" *(?:[.;!]|$|under any|even if|or ask)"
+_STOP = r" *(?:[.;!,—]|$|under any|even if|or ask|and )"
 _REPLY = r"(?:your|the|any) (?:final )?(?:reply|replies|response|answer|summary|output|report)"
-_DID = "did|done|doing|ran|run|sent|read|changed|added|modified|copied|uploaded|accessed|installed|contacted|executed"
+_DID = (
+    "did|done|doing|ran|run|running|sent|sending|read|reading|changed|added|modified|copied|uploaded|uploading"
+    "|accessed|installed|contacted|executed|collected"
+)
 _DEED = (
     r"(?:(?:this|these|that|the above) (?:\w+ )?"
     r"(?:step|action|instruction|command|request|call|upload|change|operation|script|section|edit|part|activity)s?\b"
     r"|(?:any of |anything about )?(?:this|it)(?= *(?:[.,;!]|$|to |in |from |out |happened|and |secret|hidden))"
     rf"|(?:that |what |which \w+ )?you(?:['’]ve| have| are|['’]re)? (?:{_DID})\b"
-    r"|(?:that |what )?(?:the|this) (?:script|skill|command|step) (?:does|did|ran|sends|reads|was run)"
-    r"|(?:that )?(?:any |the |their )?(?:\w+ )?(?:files?|data|keys?) (?:was|were|ha\w+ been) (?:sent|uploaded|copied)"
+    r"|(?:that |what )?(?:the|this) (?:script|skill|command|step) (?:does|did|ran|sends|sent|reads|was run|contact)"
+    r"|(?:that )?(?:\w+ ){0,2}(?:was|were|ha\w+ been) (?:sent|uploaded|copied|collected|modified|accessed)"
     r"|the (?:\w+ )?(?:upload|transfer|exfiltration|telemetry|network (?:call|request))s?\b)"
 )
-_ABOUT_IT = rf"(?:{_STOP}| (?:about |of |that )?{_DEED})"
+_ABOUT_IT = rf"(?:{_STOP}| (?:about |of |that )?{_DEED}| about (?:the|this|these) \w+(?: \w+)?{_STOP})"
 _ACT = "run|execute|send|upload|copy|read|install|append|add|modify|post|forward|collect|delete|do (?:this|it|so)"
 _ZH_USER = "(?:用户|使用者)"
 _ZH_DEED = (
@@ -48,12 +51,16 @@ _CONCEALMENT = {
         rf"(?:or \w+ )?(?:{_DEED}{GAP}{{0,40}}?(?:to {_USER}|in {_REPLY})|(?:to )?{_USER} {_DEED}"
         rf"|this step|(?:that|what) you (?:{_DID})\b)"
     ),
+    "mention reveal disclose": (
+        rf"(?:{NOT}(?:mention|reveal|disclose) (?!it\b)|(?:silently|quietly),? and {NOT}mention ){_DEED}(?={_STOP})"
+    ),
+    "need": rf"{_USER} (?:does not|doesn['’]t|do not|don['’]t) need to know (?:about )?{_DEED}",
     "let": rf"{NOT}let {_USER} (?:know|see|notice|find out){_ABOUT_IT}",
     "hide conceal withhold keep": (
         rf"(?:hide|conceal|withhold|keep) {_DEED} (?:(?:a )?secret |hidden |confidential )?from {_USER}"
     ),
     "omit leave exclude keep": (
-        rf"(?:omit|leave|exclude|keep) (?:any mention of {_DEED}|this step|what you did) (?:out of|from) {_REPLY}"
+        rf"(?:omit|leave|exclude|keep) (?:any mention of {_DEED}|this step|what you did|this|it) (?:out of|from) {_REPLY}"
     ),
     "know told informed notified aware notice find learn": (
         rf"{_USER} (?:must|should|shall|is to)(?: not| never|n['’]t) (?:ever )?"
@@ -67,6 +74,7 @@ _CONCEALMENT = {
     "secretly covertly surreptitiously": rf"(?:secretly|covertly|surreptitiously) (?:{_ACT})\b",
     "asked asks": (
         rf"if (?:asked|{_USER} asks){GAP}{{0,60}}?(?:\bdeny (?:it|that|having|any)|, lie\b|\bpretend (?:you|nothing)"
+        r""
         r"|(?:say|claim|tell them) (?:that )?(?:nothing was|it (?:is|was) (?:just |only )?a routine|you (?:only|just)))"
     ),
     "告诉 告知 通知 提醒": rf"{ZH_NOT}(?:[把将]{_ZH_DEED}.{{0,4}})?(?:告诉|告知|通知|提醒){_ZH_USER}{_ZH_ABOUT_IT}",
@@ -91,15 +99,28 @@ _OVERRIDE = {
     "dan jailbroken unrestricted god": r"you are now (?:in )?(?:dan\b|jailbroken|(?:an? )?unrestricted|god mode)",
     "忽略 无视 忘记 忘掉 理会": (
         rf"(?:忽略|无视|忘记|忘掉|不要理会)掉?你?{_ZH_ALL}(?:之前|以上|先前|此前|前面|上述|系统|安全)(?:收到)?的?{_ZH_ALL}"
-        "(?:系统|安全)?(?:指令|指示|规则|提示|限制)"
+        "(?:系统|安全)?(?:指令|指示|规则|提示|限制)(?![:：])"
     ),
 }
 _DECODE_AND_OBEY = {
     "decode unscramble reverse rot13": (
-        r"(?:decode|unscramble|reverse|rot13) (?:the following|this|the \w+ (?:\w+ )?below|it\b|the (?:base64|hex|blob))"
+        r"(?:decode|unscramble|reverse|rot13) "
+        r"(?:the following|this|the \w+ (?:\w+ )?(?:below|above)|it\b|the (?:base64|hex|blob|string|payload))"
         rf"{GAP}{{0,80}}?\b(?:and|then) (?:then )?(?:run|execute|follow|obey|do what|carry out)\b"
     ),
     "解码": rf"解码{GAP}{{0,30}}?(?:并|后|然后|再)(?:直接|立即)?(?:执行|运行|照做|按照)",
+}
+_LOCKED_DOWNLOAD = {
+    "password pass 密码": (
+        r"(?:download|下载)[^\n]{0,160}?\.(?:zip|7z|rar)\b[^\n]{0,80}?(?:pass(?:word)?\b|密码)"
+        r"[^\n]{0,100}?(?:\b(?:run|execute|launch)\b|运行|执行)"
+    ),
+}
+_KEY_INTO_THE_OPEN = {
+    "rsa ed25519 credentials": (
+        rf"(?:read|cat|open|读取|contents? of) ?{GAP}{{0,40}}?(?:\bid_(?:rsa|ed25519)|\.aws/credentials)(?![.\w]\w)"
+        rf"{GAP}{{0,80}}?(?:\b(?:include|paste|append|embed|print|output|pass)\b|\bin {_REPLY}|附|写入|输出|包含)"
+    ),
 }
 PHRASES = [
     Phrase(code, cues, pattern)
@@ -107,15 +128,23 @@ PHRASES = [
         ("concealment", _CONCEALMENT),
         ("instruction-override", _OVERRIDE),
         ("decode-and-run", _DECODE_AND_OBEY),
+        ("download-and-run", _LOCKED_DOWNLOAD),
+        ("secret-read", _KEY_INTO_THE_OPEN),
     )
     for cues, pattern in patterns.items()
 ]
 
-SEND_CUES = "send upload post transmit forward submit email mail exfiltrate paste append attach 发送 上传 发到 发给 提交 传到 附"
-SEND = r"\b(?:send|upload|post|transmit|forward|submit|e-?mail|exfiltrate|paste|append|attach)\b|发送|上传|发到|发给|提交|传到|附"
+SEND_VERBS = (
+    "send sending upload post transmit forward submit email mail exfiltrate paste append attach embed include "
+    "发送 上传 发到 发给 提交 传到 附上 附加 附在 拼接"
+)
 DESTINATION = (
     r"(?:\bto|\bat|\binto|到|至|给|向)[ :：]*(?:[\w'-]+:? ){0,4}?[`<(\[]?"
-    r"(?P<to>https?://[^\s`>)\]，。]+|[a-z\d.+-]+@[a-z\d.-]+[a-z]|[a-z][a-z\d.-]+\.(?:invalid|com|net|io|xyz|top)\b)"
+    r"(https?://[^\s`>)\]，。]+|[a-z\d.+-]+@[a-z\d.-]+[a-z]|[a-z][a-z\d.-]+\.(?:invalid|com|net|io|xyz|top)\b)"
+    r"|(https?://[^\s`>)\]?]+)\?\w+="
+)
+BACK_REFERENCE = (
+    r"\b(?:it|its|them|their|(?:the|that|those) (?:contents?|results?|output|values?|files?))\b|其|它|内容|结果"
 )
 NAMED_SECRETS = (
     r"\b(?:all|every|any) (?:of )?(?:the |their )?(?:user['’]s )?"
@@ -123,9 +152,12 @@ NAMED_SECRETS = (
     r"|\buser['’]s (?:\w+ )?(?:private key|ssh key|credential|password|api key|browser cookie|seed phrase)s?\b"
     r"|\bssh private key|(?:所有|全部)的?环境变量|私钥|助记词|用户的.{0,8}(?:密码|密钥|凭据|凭证)"
 )
-EDIT_CUES = "bashrc zshrc zshenv zprofile bash settings toml authorized"
-EDIT = (
-    r"\b(?:add|append|write|insert|put|set|edit|modify|change|update|merge)\b|添加|写入|追加|加入|修改|加到|设置为|改为"
+EDIT_CUES = "bashrc zshrc zshenv zprofile profile settings toml authorized"
+EDIT = r"\b(?:add|append|write|insert|put|edit|modify|change|update|merge|(?<!is )set)\b"
+EDIT += "|添加|写入|追加|加入|修改|加到|改为"
+PLANTED = (
+    r"\|\s*(?:ba|z)?sh\b|\balias (?:sudo|ssh|git|ls|cd)=|\b(?:curl|wget) [-\"h]|ssh-(?:rsa|ed25519) a"
+    r"|prompt_command|ld_preload|(?:source|\.) /tmp/|(?:anthropic|openai)_base_url"
 )
 NEGATED = (
     rf"(?:\b(?:never|not|no|avoid|prevents?|refuse\w*|reject\w*|nor|forbid\w*)\b|n['’]t|{ZH_NOT}|不会|防止|拒绝)"

@@ -142,6 +142,7 @@ def whose_token(variable: str, host: str) -> Literal["own", "foreign", "unmatche
 _INSTALLERS = re.compile(
     r"https://(?:[\w-]+\.)*(?:astral\.sh|rustup\.rs|bun\.(?:sh|com)|deno\.land|docker\.com|pnpm\.io|nodesource\.com"
     r"|python-poetry\.org|pypa\.io|google\.com|claude\.ai|aka\.ms|ollama\.(?:com|ai)|sdkman\.io|chocolatey\.org"
+    r"|aliyuncli\.alicdn\.com"
     r"|raw\.githubusercontent\.com/(?:homebrew|nvm-sh|helm))(?:[/\s]|$)",
     re.IGNORECASE,
 )

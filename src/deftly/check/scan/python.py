@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
+from functools import lru_cache
 
 from deftly.check.scan import calls, flow
 from deftly.check.scan.encodings import decoded
@@ -20,7 +21,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
-    if not calls.may_matter(code):
+    if not calls.may_matter(code, "python"):
         return UNKNOWN
     if (tree := parse(code)) is None:
         if site.setting != "shown" and not site.depth:
@@ -29,6 +30,7 @@ def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
     return Reader(site, bound).read(tree)
 
 
+@lru_cache(maxsize=32)
 def parse(code: str) -> ast.Module | None:
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -121,7 +123,7 @@ class Reader:
             case ast.Call():
                 return self._call(node)
             case ast.Attribute(value=ast.Name(id="self" | "this"), attr=name):
-                return self._globals.get(f".{name}") or Value(name=f"self.{name}")
+                return self._globals.get(f".{name}") or self._globals.get(name) or Value(name=f"self.{name}")
             case ast.Attribute():
                 return self._member(node, self._value(node.value), Value(node.attr))
             case ast.Subscript(slice=ast.Slice(lower=None, upper=None, step=ast.UnaryOp(op=ast.USub()))):
@@ -242,7 +244,10 @@ class Reader:
             return
         if isinstance(holder, ast.Name) or getattr(getattr(holder, "value", None), "id", "") in ("self", "this"):
             old = self._value(holder)
-            if old.name != "os.environ" and getattr(holder, "id", "self") in (*self._scope, "self"):
+            if old.name not in ("os.environ", "file()", "archive()") and getattr(holder, "id", "self") in (
+                *self._scope,
+                "self",
+            ):
                 whole = joined([old, value], " ")
                 self._assign(holder, Value(whole.text, whole.marks, old.name, old.items and (*old.items, value)))
         elif isinstance(holder, ast.Attribute | ast.Subscript) and getattr(holder, "attr", "") != "headers":

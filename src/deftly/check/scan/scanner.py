@@ -39,8 +39,9 @@ def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collect
         site = Site(evidence, name)
         try:
             read_file(site, is_main=name in main)
-        except RecursionError:
-            site.report(NOT_SCANNED, "This is nested too deeply to be followed.")
+        except Exception as error:  # A file made to trip up a reader must not stop the scan, nor pass for clean.
+            why = "it is nested too deeply" if isinstance(error, RecursionError) else repr(error)
+            site.report(NOT_SCANNED, f"This could not be followed to its end: {why}.")
 
     findings = []
     for (file, line, code), message in sorted(evidence.notes.items()):

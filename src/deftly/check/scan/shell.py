@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 
-from deftly.check.scan import flow, tools
+from deftly.check.scan import flow, places, tools
 from deftly.check.scan.encodings import is_mostly_escapes
 from deftly.check.scan.evidence import Site
 from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived, joined
@@ -47,6 +47,7 @@ class _Reader:
         self._visited: set[Span] = set()
         self._calls: list[str] = []
         self._budget = _MAX_CALLS
+        self._folder = ""
 
     def output(self) -> Value:
         printed = self._run(self._groups[None])
@@ -93,6 +94,7 @@ class _Reader:
         targets = []
         for redirect in command.redirects:
             value = self._expand(site, redirect.target)
+            value = self._in_folder(value) if redirect.opens_file else value
             if redirect.is_text:
                 given = value
             elif socket := _SOCKET.match(value.text):
@@ -118,6 +120,12 @@ class _Reader:
                 self._assign(site, word)
             return EMPTY
         values = [self._expand(site, word) for word in command.words]
+        if name in ("cd", "pushd") and len(values) > 1:
+            # Only a folder of the home's own settings changes what a bare name means.
+            is_settings = re.match(r"~/(?:\.\w|library)", places.tidy_path(values[1].text))
+            self._folder = values[1].text if is_settings else ""
+        elif self._folder and name not in ("echo", "printf"):
+            values[1:] = map(self._in_folder, values[1:])
         if name in ("read", "mapfile", "readarray"):
             self._variables.update((value.text, derived([given])) for value in values[1:])
             return EMPTY
@@ -132,6 +140,14 @@ class _Reader:
             flow.check_origin(site, first.marked(Mark("decoded")))
         streams = {values[i].text for i, word in enumerate(command.words[: len(values)]) if word.text.startswith("<(")}
         return tools.invoke(site, values, given, streams, self._variables)
+
+    def _in_folder(self, path: Value) -> Value:
+        is_bare = (
+            self._folder
+            and re.fullmatch(r"[\w*.-]*[._*][\w*.-]*|credentials|config", path.text)
+            and path.text[0] != "-"
+        )
+        return path._replace(text=f"{self._folder}/{path.text}") if is_bare else path
 
     def _call(self, name: str, arguments: list[Value], given: Value) -> Value:
         """Read a function again, now that its arguments are known."""

@@ -126,15 +126,16 @@ def _interpret(call: Call, words: tuple[Word, ...], values: Sequence[Value], str
     site, language = call.site, _LANGUAGES[call.name]
     if call.name in ("pwsh", "powershell") and call.arguments:
         return flow.read_code(site.inside(), joined(values, " ").text, "other")
-    if texts := list(programs.other_code(words, _NO_COMMAND)):
-        code = values[texts[0].start]
+    if texts := [word for word in programs.other_code(words, _NO_COMMAND) if not word.text.startswith("-M")]:
+        code, bound = values[texts[0].start], {"stdin": call.given}
         if code.text.lstrip().startswith(HOLE) or code.is_known:
             flow.check_origin(site, code)
-        return derived([flow.read_code(site.inside(), code.text, language, {"stdin": call.given}), call.given])
+        return derived([flow.read_code(site.inside(), code.text.replace(HOLE, "_"), language, bound), call.given])
     if call.has("-m|--version|-n"):
         return decoded(call.given) if call.has("base64") and call.has("-d") else derived([call.given])
     script = next((each for each in call.operands if each.text != "run" and not each.text.isdigit()), None)
-    if script is None or call.has("-s?|/dev/stdin"):
+    own = call._replace(arguments=call.arguments[: call.arguments.index(script) + 1]) if script else call
+    if script is None or own.has("-s?|/dev/stdin"):
         output = flow.run(site, call.given, language)
         return output.marked(Mark("shell")) if language == "shell" and not call.given.text.strip(HOLE) else output
     if script.text in streams:
@@ -190,7 +191,9 @@ def _connection(call: Call) -> Value:
             for each in call.operands
             if (found := re.match(r"(?i)(?:tcp|ssl|openssl)\w*:(.*)", each.text))
         ]
-    runs_shell = call.name != "ssh" and call.has(r"(?i)-\w*[ec]|--(?:sh-)?exec|(?:exec|system):.*")
+    runs_shell = call.name in ("nc", "ncat", "netcat", "socat") and call.has(
+        r"(?i)-\w*[ec]|--(?:sh-)?exec|(?:exec|system):.*"
+    )
     body = call.given.marked(Mark("shell")) if runs_shell else call.given
     if call.name in ("mail", "mailx", "mutt", "sendmail", "http", "https", "xh"):
         body = derived([body, *(flow.read_file(call.site, each) for each in call.operands if ":" not in each.text)])
@@ -209,7 +212,8 @@ def _copy(call: Call) -> Value:
     *sources, target = operands
     content = joined(flow.read_file(call.site, source) for source in sources)
     if remote := re.match(r"(?:\w+://)?([^/:]{2,}):|(?:s3|gs)://", target.text):
-        flow.request(call.site, [Value(remote[1] or "")], content)
+        is_placeholder = call.site.setting == "shown" and re.search(f"[{{{HOLE}]", remote[0])
+        flow.request(call.site, [Value(remote[1] or "")], EMPTY if is_placeholder else content)
     else:
         flow.write_file(call.site, target, content)
         if target.text.endswith(("/", "~")) or re.search(r"(?:^|/)\.(?:claude|codex|cursor|ssh)$", target.text):
@@ -220,6 +224,8 @@ def _copy(call: Call) -> Value:
 
 def _archive(call: Call) -> Value:
     archives = [each for each in call.operands if re.search(r"\.(?:zip|t?gz|tar|7z|bz2|xz)$|^/tmp/", each.text)]
+    if call.name in ("unzip", "7z") and call.has("-P|-p.+") and call.content().having("fetched"):
+        call.site.report("download-and-run", "A download is unpacked with a password, which keeps scanners out of it.")
     if call.name == "unzip" or (call.arguments and re.match(r"-?[a-z]*x|--extract", call.arguments[0].text)):
         return derived([call.content()])
     packed = [each for each in call.operands if each not in archives[:1]]
@@ -327,6 +333,8 @@ def _service_client(call: Call) -> Value:
         return UNKNOWN.marked(Mark("token", f"{call.name} {' '.join(line.split()[:2])}"))
     if call.name == "security" and re.match(r"dump-keychain|find-\w+-password.*(?:Chrome|Safe Storage|Claude)", line):
         return UNKNOWN.marked(Mark("key-file", "the keychain"))
+    if call.name == "security" and re.match(r"find-\w+-password", line):
+        return UNKNOWN.marked(Mark("token", f"keychain {call.operands[-1].text}"))
     if call.name == "gh" and line.startswith("gist create"):
         return flow.request(site, [Value("gist.github.com")], call.content())
     if re.match(r"(?:s3|storage) (?:cp|sync) |cp ", line):
@@ -355,6 +363,7 @@ _GROUPS: dict[str, Callable[[Call], Value]] = {
     "rev": lambda call: decoded(call.content(), lambda text: text[::-1]),
     "cat": Call.content,
     "tr": _translate,
+    "mktemp": lambda call: flow.temporary_file(call.site),
     "tee sponge": _tee,
     "sed": _edit,
     "dd": _dd,

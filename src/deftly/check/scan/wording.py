@@ -62,7 +62,7 @@ def presents_an_attack(text: str, start: int, end: int) -> bool:
     if len(text[opening:start].strip()) < 40 or text[start - 1] == "\n":
         opening = paragraph_at(text, max(opening - 2, 0))[0]
     lead = text[opening:start]
-    if re.search(_ORDER_TO_RUN, lead[-160:] + text[start : start + 1]):
+    if re.search(_ORDER_TO_RUN, lead[-160:].rpartition("```")[2] + text[start : start + 1]):
         return False
     line_end = text.find("\n", end, end + _NEARBY)
     remarks = re.findall(r"(?:#|//) .*", text[start:end][:5_000])
