@@ -8,7 +8,6 @@ The gates are fitted on the scores of the ranking that is in the source, so afte
 import argparse
 import random
 from collections import Counter
-from math import log
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,7 +117,7 @@ def cross_validate(trials: list[Trial], sizes: list[int]) -> None:
             if trial.case.kind == "corpus" and trial.size in results and folds[trial.case.owner] == fold:
                 right = trial.right[np.argsort(-trial.signals @ ranked, kind="stable")] if trial.fit else trial.right
                 passes = trial.fit is not None and fits @ trial.fit >= 0
-                wins = trial.leader is not None and clear @ trial.leader >= log(9)
+                wins = trial.leader is not None and clear @ trial.leader >= gate.CLEAR_ODDS
                 hits = [right[:k].any() for k in (1, 5, 10)]
                 results[trial.size].append([*hits, passes, wins, trial.right[0] if wins else np.nan])
     print_table(

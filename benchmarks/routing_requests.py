@@ -32,7 +32,8 @@ use the second option | undo that | what do you mean? | keep going | a bit more 
 are you sure? | let's move on to the next step | go back to the previous version | it still fails | same error as before
 say that more simply | show me the rest | now do the third one | I don't understand the last part | looks good to me
 wait, stop | finish what you started | can you give me an example? | leave it as it is | what did you just change?
-skip that for now | that's not what I asked for | is there anything else I should know? | do both | which would you pick?
+skip that for now | that's not what I asked for | is there anything else I should know? | do both
+which would you pick?
 change it back | how long will this take? | remove the last paragraph | yes, apply it | one more time, but slower
 hold on, let me check | I think you missed something | carry on from where you left off
 Hmm, that is closer, but I preferred the way you had it two messages ago, so please put that back
@@ -53,7 +54,8 @@ Suggest a name for my goldfish | Is a tomato a fruit or a vegetable? | Who wrote
 How do I tie a bow tie? | What's the difference between a frog and a toad? | Tell me a bedtime story about a dragon
 What is the plural of octopus? | Which planet has the most moons? | My cat keeps scratching the sofa, why?
 How do I tune a ukulele? | What happened at the Battle of Hastings? | Give me a riddle | Why do onions make you cry?
-What should I wear to a beach wedding? | How many ounces are in a pound? | Who was the first person to reach the South Pole?
+What should I wear to a beach wedding? | How many ounces are in a pound?
+Who was the first person to reach the South Pole?
 Teach me to juggle three balls | What language is spoken in Brazil? | Do sharks sleep? | Explain the rules of cricket
 My neighbour's rooster wakes me at dawn and I have not slept properly for a week
 I found an old coin in my grandmother's attic with a king's head on it and I wonder who he was
@@ -67,7 +69,8 @@ If a train leaves at noon going sixty miles an hour, how far has it travelled by
 昨天晚上看了一部老电影，里面有个演员很眼熟，可是怎么也想不起他叫什么
 法国的首都是哪里？ | 珠穆朗玛峰有多高 | 鸡蛋要煮几分钟 | 天空为什么是蓝色的 | 写一首关于秋天的诗 | 熊猫吃什么
 唐朝是哪一年建立的 | 给我的小猫起个名字 | 月亮离地球有多远 | 讲个笑话 | 红楼梦的作者是谁 | 十七乘以二十三等于多少
-红烧肉怎么做才好吃 | 企鹅为什么不怕冷 | 足球的越位是什么意思 | 衣服上的油渍怎么洗掉 | 长江有多长 | 推荐一部好看的喜剧电影
+红烧肉怎么做才好吃 | 企鹅为什么不怕冷 | 足球的越位是什么意思 | 衣服上的油渍怎么洗掉 | 长江有多长
+推荐一部好看的喜剧电影
 """)
 
 UNWANTED = {"chat": CHAT, "follow-ups": FOLLOW_UPS, "uncovered": UNCOVERED}
@@ -85,7 +88,8 @@ scrape this website scrap | translate this article translat | playwright playwri
 check accessibility accessib | add Clerk login to my app clerk | plan the sprint sprint | improve my resume resume
 refactor this function refactor | generate an image of a fox image | thanks! now convert it to PDF pdf
 ok, next write the README readme | resolve the merge conflict conflict | run a security scan security
-yes, and then draft the meeting agenda agenda | why is my postgres slow? postgres | make an invoice invoice | redis redis
+yes, and then draft the meeting agenda agenda | why is my postgres slow? postgres | make an invoice invoice
+redis redis
 合并两个 PDF pdf | 帮我写提交信息 commit | 审查这段代码 review | 做一份幻灯片 slide | 部署到 Kubernetes kubernetes
 写单元测试 test | 翻译这篇文章 translat | 优化 SQL 查询 sql | 画一个流程图 diagram | 生成一张图片 image
 帮我改简历 resume | 把音频转录成文字 transcri | 重构这个函数 refactor | 好的，再整理一下会议纪要 meeting

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from deftly.diagnostics import DeftlyError
 from deftly.library.search.words import fold, spell_out
 from deftly.skill import Skill
+from deftly.skill.document import read_body
 from deftly.skill.triggers import own_prompts
 
 MAX_PART_CHARS = 40_000
@@ -27,7 +28,7 @@ class Content(NamedTuple):
 
 def read_content(skill: Skill, *, with_prompts: bool) -> Content:
     try:
-        body = skill.read().body
+        body = read_body(skill.file)
     except DeftlyError:
         # Discovery reports a file that has gone bad. Until then, the header is enough to find the skill by.
         body = ""

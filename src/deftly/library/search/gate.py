@@ -13,7 +13,7 @@ CONTENDERS = 3
 
 _REACH = 7.0
 """A skill that scores this much less than the best is a thousand times less likely to be the one."""
-_CLEAR_ODDS = log(9)
+CLEAR_ODDS = log(5)
 
 
 class Fit(NamedTuple):
@@ -48,7 +48,7 @@ def fitting(request: Request, ranked: Sequence[Evidence]) -> list[int]:
 
 def is_clear(request: Request, ranked: Sequence[Evidence]) -> bool:
     fit = measure(request, ranked, 1)
-    return fit is not None and weighted(CLEAR, fit) >= _CLEAR_ODDS and 0 in fitting(request, ranked)
+    return fit is not None and weighted(CLEAR, fit) >= CLEAR_ODDS and 0 in fitting(request, ranked)
 
 
 def measure(request: Request, ranked: Sequence[Evidence], leaders: int) -> Fit | None:

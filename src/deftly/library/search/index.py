@@ -1,6 +1,5 @@
 """Rank a library's skills for a request: the postings give a shortlist, and reading it gives the order."""
 
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -39,7 +38,8 @@ class Shortlist(NamedTuple):
 class Index:
     """A search over `skills`, which several threads may share. It is kept in the folder `store`, or else in memory.
 
-    The skills named in `held_out` are being evaluated, so their own test requests do not help to find them.
+    The skills named in `held_out` are being evaluated: their own test requests do not help to find them, and their
+    descriptions may differ from their files'.
     """
 
     def __init__(
@@ -108,11 +108,8 @@ class Index:
 
     def _key(self, skill: Skill) -> str:
         # The stamp speaks for the files, but a description on trial is in no file.
-        header = zlib.crc32((skill.description + skill.when_to_use).encode("utf-8", "replace"))
-        return f"{skill.file}\0{skill.name}\0{skill.stamp}\0{header}\0{self._counts_prompts(skill)}"
-
-    def _counts_prompts(self, skill: Skill) -> bool:
-        return skill.has_evals and skill.name not in self._held_out
+        trial = ascii((skill.description, skill.when_to_use)) if skill.name in self._held_out else ""
+        return f"{skill.file}\0{skill.name}\0{skill.stamp}\0{trial}"
 
     def _content(self, skill: Skill) -> Content:
-        return read_content(skill, with_prompts=self._counts_prompts(skill))
+        return read_content(skill, with_prompts=skill.has_evals and skill.name not in self._held_out)

@@ -16,8 +16,9 @@ from deftly.library.search.words import MAX_WORD_BYTES
 
 _FIELDS = ("name", "summary", "opening", "text")
 _OPENING_BYTES = 1500
-_HEAP_BYTES_PER_THREAD = 40_000_000
-_SKILLS_PER_THREAD = 500
+_MANY_SKILLS = 500
+_SMALLEST_HEAP_BYTES = 15_000_000
+_LARGE_HEAP_BYTES = 60_000_000
 
 Clause = tuple[str, Collection[str], int]
 """A field, the forms of a word, and the points for holding any of them there."""
@@ -46,11 +47,12 @@ class Postings:
         analyzer = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
         self._index.register_tokenizer("folded", analyzer.filter(tantivy.Filter.remove_long(MAX_WORD_BYTES)).build())
         # One Python thread reads the files, and cannot keep more than two writers busy.
-        threads = 2 if len(add) > _SKILLS_PER_THREAD else 1
-        writer = self._index.writer(_HEAP_BYTES_PER_THREAD * threads, threads)
+        large = len(add) > _MANY_SKILLS
+        writer = self._index.writer(_LARGE_HEAP_BYTES, 2) if large else self._index.writer(_SMALLEST_HEAP_BYTES, 1)
         try:
             for row in remove:
-                writer.delete_documents_by_term("row", row)
+                # Deleting by term ignores the field's type, and silently misses an unsigned number.
+                writer.delete_documents_by_query(Query.term_query(_schema(), "row", row, "basic"))
             for row in add:
                 writer.add_document(_document(row, read(row)))
             writer.commit()

@@ -74,11 +74,11 @@ def _term(stem: str, spellings: list[tuple[str, str]], postings: Postings, size:
 
 def _inflections(stem: str, postings: Postings) -> list[str]:
     """Stemming the few words that start alike costs far less than stemming every skill as it is indexed."""
-    if len(stem) < 3 or stem.isdigit():
-        return [stem] if not is_filler(stem) else []
     # A stem can end in a letter that some of its words lack: `queri` for `query`, `write` for `writing`.
-    prefix = stem[:-1] if stem[-1] in "ie" and len(stem) > 3 else stem
-    alike = [*postings.words_starting(prefix), f"{stem[:-1]}ing"]
+    prefix = stem[:-1] if stem[-1] in "iez" and len(stem) > 3 else stem
+    alike = [stem, f"{stem}s", f"{stem[:-1]}ing"]
+    if len(prefix) >= 3 and not stem.isdigit():
+        alike += postings.words_starting(prefix)
     return [word for word, other in zip(alike, stems(alike), strict=True) if other == stem and not is_filler(word)]
 
 

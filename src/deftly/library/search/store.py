@@ -19,7 +19,7 @@ from deftly.library.search.content import Content
 from deftly.library.search.postings import Postings
 
 # Raise the number with any change to what is indexed, or how.
-_SIGNATURE = f"deftly index 1, {tantivy.__version__}, marshal {marshal.version}\n".encode()
+_SIGNATURE = f"deftly index 2, {tantivy.__version__}, marshal {marshal.version}\n".encode()
 _LOCK_SECONDS = 20
 _CHUNK_BYTES = 1 << 18
 _VACANT = ""

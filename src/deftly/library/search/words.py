@@ -18,6 +18,9 @@ _ASCII = bytes(range(128))
 _FOLDED_ASCII = bytes(ord(code.lower() if code.isalnum() or code == _GAP else " ") for code in _ASCII.decode()).ljust(
     256
 )
+# What the stemmer misses: `pdfs` and `gpus`; `summarise` and `analysing`.
+_PLURAL_ACRONYM = re.compile(r"( [b-df-hj-np-tv-z]+[a-rt-z])s(?= )")
+_BRITISH_ENDING = re.compile(r"s(?<=[a-z]{4}[iy]s)(?=(?:e[sdr]?|ing|ations?) )")
 _LANGUAGES = {"c++": "cpp ", "c#": "csharp ", "f#": "fsharp ", ".net": " dotnet net"}
 
 
@@ -104,7 +107,8 @@ def is_filler(word: str) -> bool:
 
 def stems(folded: list[str]) -> list[str]:
     """The English or Russian stem of each folded word."""
-    return _stemmer().analyze(" ".join(folded))
+    text = _BRITISH_ENDING.sub("z", _PLURAL_ACRONYM.sub(r"\1", f" {' '.join(folded)} "))
+    return _stemmer().analyze(text)
 
 
 @cache
