@@ -1,6 +1,8 @@
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -79,6 +81,10 @@ def command(
             _answer(folders, trust, context_window, wait)
         except Exception as error:
             output.error(f"No matches were added. {error if isinstance(error, DeftlyError) else repr(error)}")
+        # The prompt is waiting, and an orderly exit would free every skill and wait for an unfinished index.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(0)
 
 
 def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: float) -> None:
@@ -87,6 +93,7 @@ def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: floa
     from deftly.hosts.claude_code.hook import Prompt, matches_for, reply
     from deftly.hosts.claude_code.session import Session
 
+    gc.disable()
     prompt = Prompt.parse(sys.stdin.buffer.read())
     if prompt is None:
         return
@@ -96,7 +103,7 @@ def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: floa
     def search() -> None:
         try:
             library = Library(folders or None, project=prompt.project, trust=trust)
-            outcome.append(matches_for(library, prompt.text, session, context_window))
+            outcome.extend([matches_for(library, prompt.text, session, context_window), library])  # Kept, not freed.
         except BaseException as error:
             outcome.append(error)
 
@@ -106,8 +113,7 @@ def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: floa
     if not outcome:
         _index_in_background(prompt.project, _library_arguments(folders, trust))
         output.as_json({"systemMessage": "deftly is indexing your skills. Matches start once that is done."})
-        sys.stdout.flush()
-        os._exit(0)  # An orderly exit would wait for the index's own threads.
+        return
     if isinstance(message := outcome[0], BaseException):
         raise message if isinstance(message, Exception) else RuntimeError(message)
     if message:

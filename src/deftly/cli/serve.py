@@ -1,3 +1,4 @@
+import gc
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,6 +50,7 @@ def command(library: Library, http: bool, host: str | None, port: int | None, or
 
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[Notes()])
     output.report_briefly(library.diagnostics)
+    gc.set_threshold(5_000)  # Unlike other commands this one lasts, so its garbage has to go.
     # The index is built once clients have had their first answers, and mostly before the first search.
     warm = Timer(_WARM_AFTER_SECONDS, lambda: library.index)
     warm.daemon = True
