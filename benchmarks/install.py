@@ -20,7 +20,7 @@ from deftly.check.selection import select_paths
 
 def make_repository(skills: Path, folder: Path, size: int) -> None:
     """Only skills that scan clean, since one that does not would stop the install early."""
-    by_name = {skill.name: skill.folder for skill in select_paths([skills]).skills if not skill.is_command}
+    by_name = {skill.folder.name: skill.folder for skill in select_paths([skills]).skills if not skill.is_command}
     clean = [name for name, source in by_name.items() if scan_skill(source).verdict == "clean"]
     for name in clean[:: max(len(clean) // size, 1)][:size]:
         shutil.copytree(by_name[name], folder / "skills" / name)

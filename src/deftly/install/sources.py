@@ -6,16 +6,16 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, Protocol
 
 from deftly.diagnostics import BadFile, DeftlyError, Refusal
 from deftly.files import decode
 from deftly.install.git import Commit, without_secrets
-from deftly.install.tree import File, Tree, check_paths, check_size, is_litter, read_file
+from deftly.install.tree import File, Tree, check_paths, check_size, is_litter, parents, read_file
 from deftly.skill.bundle import bundled_files
 from deftly.skill.document import parse_document
 
@@ -86,10 +86,10 @@ class Fetched:
             posixpath.dirname(path)
             for path in self._paths
             if _is_skill_file(posixpath.basename(path))
-            and PurePosixPath(path).is_relative_to(self.source.path)
+            and self.source.path in parents(path)
             and "node_modules" not in path.split("/")
         }
-        outermost = [folder for folder in folders if not folder or folders.isdisjoint(_parents(folder))]
+        outermost = [folder for folder in folders if not folder or folders.isdisjoint(parents(folder))]
         return sorted(outermost, key=lambda folder: (folder.startswith("."), folder.count("/"), folder))
 
     def name_of(self, folder: str) -> str:
@@ -110,7 +110,7 @@ class Fetched:
         """The files of each folder; none for one that the source lacks."""
         members: dict[str, list[str]] = {folder: [] for folder in folders}
         for path in self._paths:
-            for parent in filter(members.__contains__, _parents(path)):
+            for parent in filter(members.__contains__, parents(path)):
                 members[parent].append(path)
         sizes = self._contents.sizes
         for folder, paths in members.items():
@@ -181,9 +181,3 @@ class _Archive:
 
 def _is_skill_file(name: str) -> bool:
     return name.lower() == "skill.md"
-
-
-def _parents(path: str) -> Iterable[str]:
-    """The top is the empty string."""
-    parts = path.split("/")
-    return ("/".join(parts[:depth]) for depth in range(len(parts)))

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deftly.diagnostics import Refusal
@@ -44,6 +44,12 @@ def is_litter(path: str) -> bool:
     return not _LITTER.isdisjoint(path.split("/"))
 
 
+def parents(path: str) -> Iterator[str]:
+    """The top is the empty string."""
+    parts = path.split("/")
+    return ("/".join(parts[:depth]) for depth in range(len(parts)))
+
+
 def check_size(name: str, sizes: Iterable[int]) -> None:
     """Called with the sizes that a source declares, before any content is read."""
     sizes = list(sizes)
@@ -58,7 +64,7 @@ def check_paths(paths: Iterable[str], source: str) -> None:
     """Refuse any path that could land outside its folder, on any platform, by itself or through a link."""
     files = {unicodedata.normalize("NFC", path).casefold(): path for path in paths}
     for folded, path in files.items():
-        beneath_file = any(str(parent) in files for parent in PurePosixPath(folded).parents)
+        beneath_file = any(parent in files for parent in parents(folded))
         if beneath_file or any(map(_UNSAFE_PART.fullmatch, path.split("/"))):
             raise Refusal(
                 f"{source} holds the path {path!r}, which could be written outside its folder. Do not use it."
