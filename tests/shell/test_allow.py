@@ -9,6 +9,8 @@ import zipfile
 import pytest
 
 from deftly import Refusal
+from deftly.shell import Shell
+from deftly.shell.allowances import Allowance
 
 
 @pytest.fixture
@@ -62,9 +64,16 @@ def test_a_failure_names_the_folder_to_open(run, write_skill, deftly, home, sand
     assert shell.permissions(skills=shell.library.skills).readable(home / "my notes/a.txt")
 
 
+def test_an_embedder_can_fix_the_allowance(sandboxed, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hunter2")
+    shell = Shell(sandboxed().library, allowance=Allowance(variables=("MY_TOKEN",)))
+    assert shell.run("echo $MY_TOKEN").text == "hunter2"
+
+
 def test_an_ordinary_failure_gets_no_advice(run, write_skill):
     write_skill("tool")
     assert run("cat missing.txt /no/such/file; exit 1", "tool").advice == ""
+    assert run("python3 scripts/none.py", "tool").advice == ""
     assert "Ask the user" in run("touch .claude/new", "tool").advice
 
 

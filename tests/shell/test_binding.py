@@ -127,6 +127,7 @@ CODE = [
     "trap 'echo @@' EXIT",
     'ssh host "ls @@"',
     "echo '@@",
+    "echo a >& '@@'",
 ]
 
 

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 
 from deftly import Refusal
 from deftly.shell.process import MAX_OUTPUT
+from deftly.skill import Rule
+from deftly.skill.commands import Command
 
 # Holds a lock for as long as it, or any child of it, lives.
 LINGER = "flock held sh -c 'touch started; sleep 100' & sleep 100"
@@ -105,6 +108,16 @@ def test_ctrl_c_ends_every_inline_command(shell, write_skill, project):
         assert process.wait(30) == 130
     assert nothing_lingers()
     assert sorted(path.name for path in project.iterdir()) == [".claude", "held", "started"]
+
+
+def test_the_caller_can_stop_inline_commands(write_skill, open_shell):
+    write_skill("slow")
+    shell, stop = open_shell(), threading.Event()
+    commands = [Command((LINGER,), 1), Command(("sleep 100",), 2)]
+    threading.Thread(target=lambda: (until_started(), stop.set())).start()
+    with pytest.raises(Refusal, match="interrupted"):
+        shell.run_inline(shell.library.get("slow"), commands, [Rule("Bash")], [], stop=stop)
+    assert nothing_lingers()
 
 
 def test_inline_commands_run_at_the_same_time(shell, write_skill, open_shell):

@@ -229,3 +229,19 @@ def test_tmp_lasts_from_one_command_to_the_next_and_is_not_the_hosts(sandboxed):
     shell.run(f"echo kept > {name}")
     assert shell.run(f"cat {name}").text == "kept"
     assert sandboxed().run(f"cat {name}").failed and not Path(name).exists()
+
+
+def test_no_process_is_left_by_the_time_that_closed_paths_are_let_go(sandboxed, project):
+    import fcntl
+
+    # A process with much memory to give back is slow to end.
+    linger = "(flock held dd if=/dev/zero bs=200M count=1 | (head -c 1; touch up; sleep 100)) >/dev/null 2>&1 &"
+    sandboxed().run(f"{linger} until [ -e up ]; do sleep 0.01; done")
+    with open(project / "held") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_a_shared_project_is_left_clean_too(sandboxed, project):
+    project.chmod(0o2775)
+    assert not sandboxed().run("test 1").failed
+    assert os.listdir(project) == []

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deftly.diagnostics import BadFile
+from deftly.files import cache_folder
 from deftly.library.trust import Trust
 from deftly.shell import dependencies, prompts
 from deftly.shell.allowances import Allowance
 from deftly.shell.process import Outcome
-from deftly.shell.reach import Reach, real
-from deftly.shell.toolchains import SYSTEM
+from deftly.shell.reach import Reach, real, under
+from deftly.shell.toolchains import SYSTEM, program_folders
 from deftly.skill import Skill
 
 _NO_NETWORK = re.compile(
@@ -97,7 +98,7 @@ def _few(items: Iterable[str]) -> tuple[str, ...]:
 def _failed_paths(script: str, output: str) -> Iterator[tuple[str, bool]]:
     """Each path in a line of complaint, and whether the command was trying to write it."""
     for line in [line[:2000] for line in output.splitlines() if _NO_FILE.search(line) or _NO_WRITE.search(line)][-20:]:
-        line = re.sub(r"^\S+: line \d+: |\0", "", line)
+        line = re.sub(r"^\S+: (?:line \d+: |(?=.*[:'\"]))|\0", "", line)
         for text in map("".join, _PATH.findall(line)):
             redirected = re.search(rf">\s*['\"]?\S*{re.escape(os.path.basename(text))}", script)
             if "/" in text or "." in text:
@@ -105,7 +106,7 @@ def _failed_paths(script: str, output: str) -> Iterator[tuple[str, bool]]:
 
 
 def _is_withheld(path: Path, reach: Reach) -> bool:
-    if reach.home.is_relative_to(path) or path == Path("/tmp") or any(map(path.is_relative_to, reach.hidden)):
+    if under(reach.home, [path]) or path == Path("/tmp") or under(path, reach.hidden):
         return False
-    system = [*SYSTEM, *map(Path, ("/dev", "/proc", "/sys"))]
-    return os.path.exists(path) and not any(map(path.is_relative_to, system))
+    present = [*SYSTEM, *map(Path, ("/dev", "/proc", "/sys")), cache_folder(), *program_folders(reach, None)]
+    return os.path.exists(path) and not under(path, map(real, present))

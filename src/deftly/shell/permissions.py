@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deftly.library.settings import Settings
-from deftly.shell import patterns, programs, readonly
+from deftly.shell import patterns, programs, prompts, readonly
 from deftly.shell.git import why_git_may_run_programs
 from deftly.shell.patterns import READING_TOOLS, WRITING_TOOLS
 from deftly.shell.reach import Reach, real
@@ -18,6 +18,7 @@ from deftly.text import one_line, shorten
 
 Verdict = Literal["allow", "ask", "deny"]
 MAX_SCRIPT = 1_000_000
+UNSPELLABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 _UNASKED = ("Skill", "SkillSearch")
 # They change only when or for how long a command runs, so a rule for the command covers them.
@@ -47,7 +48,7 @@ class Permissions:
         self._denying += [(rule, f"`disallowed-tools: {rule}`") for rule in forbidden]
         self._asking = [(rule, f"the ask rule `{rule}`") for rule in settings.ask]
         self._allowing = [(rule, f"the allow rule `{rule}`") for rule in settings.allow if settings.intact]
-        self._allowing += [(rule, f"`allowed-tools: {rule}`") for rule in grants if settings.intact]
+        self._allowing += [(rule, f"the grant `{rule}`") for rule in grants if settings.intact]
         self._repositories: dict[Path, str] = {}
 
     def decide(self, tool: str, tool_input: Mapping[str, object]) -> Decision:
@@ -56,7 +57,7 @@ class Permissions:
             return self._script(str(tool_input.get("command", "")))
         if tool in READING_TOOLS + WRITING_TOOLS:
             given = tool_input.get("file_path") or tool_input.get("notebook_path") or tool_input.get("path") or "."
-            return self._file(tool, os.path.expanduser(str(given)))
+            return self._file(tool, str(given))
         subject = str(tool_input.get("skill", "")).strip().removeprefix("/") if tool == "Skill" else ""
 
         def matches(pattern: str, restricting: bool) -> bool:
@@ -98,9 +99,9 @@ class Permissions:
         return Decision("ask", f"No rule or grant covers `{label}`{f', and {why}' if why else ''}.{broken}")
 
     def _file(self, tool: str, given: str) -> Decision:
-        if "\0" in given:
-            return Decision("deny", "A path cannot hold a NUL character.")
-        writing = tool in WRITING_TOOLS
+        if UNSPELLABLE.search(given):
+            return Decision("deny", prompts.UNSPELLABLE)
+        given, writing = os.path.expanduser(given), tool in WRITING_TOOLS
         if why := self._reach.why_unwritable(given) if writing else self._reach.why_unreadable(given):
             return Decision("deny", f"{_brief(given)} {why}.")
         default = self._ungranted(f"{tool}({_brief(given)})") if writing else Decision("allow", "It only reads.")
@@ -118,6 +119,8 @@ class Permissions:
     def _script(self, source: str) -> Decision:
         if len(source) > MAX_SCRIPT:
             return Decision("deny", f"The command has over {MAX_SCRIPT:,} characters. Put its data in a file.")
+        if UNSPELLABLE.search(source):
+            return Decision("deny", prompts.UNSPELLABLE)
         script = parse(source)
         found = list(self._restrictions(script))
         if found:

@@ -35,14 +35,17 @@ def placeholder(path: Path) -> Iterator[None]:
 
 
 def _claim(path: Path) -> int | None:
+    """A locked descriptor, or None if the path is the user's own."""
     import fcntl
 
     while True:
+        created = False
         if not os.path.lexists(path):
             with suppress(FileExistsError):
                 _create(path)
+                created = True
         try:
-            if stat.S_IMODE(os.lstat(path).st_mode) | 0o077 != _MODE | 0o077:
+            if not created and not _is_placeholder(path):
                 return None
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         except FileNotFoundError:
@@ -52,6 +55,12 @@ def _claim(path: Path) -> int | None:
             if os.path.samestat(os.fstat(descriptor), os.lstat(path)):
                 return descriptor
         os.close(descriptor)
+
+
+def _is_placeholder(path: Path) -> bool:
+    status = os.lstat(path)
+    marked = status.st_mode & (stat.S_ISVTX | stat.S_IWUSR) == stat.S_ISVTX
+    return marked and (stat.S_ISDIR(status.st_mode) or (path.name in _CONTENT and status.st_size <= 2))
 
 
 def _create(path: Path) -> None:

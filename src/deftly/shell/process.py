@@ -86,6 +86,7 @@ def run_process(
     stdin: bytes | None = None,
     merge: bool = True,
     stop: threading.Event | None = None,
+    descriptors: Sequence[int] = (),
 ) -> Outcome:
     """Setting `stop` ends it early, as does any exception in this thread, Ctrl-C included."""
     process = subprocess.Popen(
@@ -96,6 +97,7 @@ def run_process(
         stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if merge else subprocess.PIPE,
+        pass_fds=descriptors,
         start_new_session=True,
     )
     deadline, timed_out = time.monotonic() + timeout, False

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 NO_OUTPUT = "(Bash completed with no output)"
+UNSPELLABLE = "A command or path cannot hold a NUL character or half of a surrogate pair. Remove it."
 
 
 def tidy(output: str) -> str:
@@ -25,7 +26,7 @@ def cut(size: int, saved: Path | None, partly: bool) -> str:
 
 
 def needs_more(needs: list[str], command: str | None) -> str:
-    cause = f"This looks as if it needs {' and '.join(needs)}, which deftly withholds from commands."
+    cause = f"This looks as if it needs {' and '.join(needs)}, which commands do not get by default."
     if command is None:
         return f"{cause} The user can open that only for a skill, with `deftly allow`."
     return f"{cause} Only the user can allow that, by running:\n  {command}"

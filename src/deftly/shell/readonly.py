@@ -157,8 +157,8 @@ def _split(name: str, arguments: Sequence[str]) -> tuple[set[str], list[str]] | 
             option, equals, _ = argument[2:].partition("=")
             if option not in (*known.long_flags.split(), *known.long_valued.split()):
                 return None
-            if option in known.long_valued.split() and not equals:
-                next(remaining, None)
+            if option in known.long_valued.split() and not equals and not _is_value(name, next(remaining, "")):
+                return None
             used.add(option)
         elif argument.startswith("-") and argument != "-":
             if re.fullmatch(_ATTACHED.get(name, ""), argument):
@@ -166,14 +166,19 @@ def _split(name: str, arguments: Sequence[str]) -> tuple[set[str], list[str]] | 
             for index, letter in enumerate(argument[1:], 2):
                 used.add(letter)
                 if letter in known.valued:
-                    if index == len(argument):
-                        next(remaining, None)
+                    if index == len(argument) and not _is_value(name, next(remaining, "")):
+                        return None
                     break
                 if letter not in known.flags:
                     return None
         else:
             operands.append(argument)
     return used, operands
+
+
+def _is_value(name: str, text: str) -> bool:
+    """Git may take an option's value for an option, and BSD's `head` may take it for a file."""
+    return bool(re.fullmatch(r"[-+]?\d+[a-zA-Z]*", text)) if name == "head" else not text.startswith("--")
 
 
 def _program(name: str, arguments: list[str], folder: Path) -> Looks | None:

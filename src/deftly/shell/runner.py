@@ -15,7 +15,7 @@ from deftly.shell import dependencies, git, prompts, readonly, sandbox, toolchai
 from deftly.shell.allowances import Allowance, allowance_of, set_packages
 from deftly.shell.binding import bind
 from deftly.shell.needs import advise, needs_of
-from deftly.shell.permissions import Permissions
+from deftly.shell.permissions import UNSPELLABLE, Permissions
 from deftly.shell.process import Outcome, run_process
 from deftly.shell.reach import Reach, real
 from deftly.shell.storage import Storage
@@ -32,11 +32,23 @@ _LONGEST_ARGUMENT = 30_000
 
 
 class Shell:
-    """Safe to share between threads. Nothing under `hidden` can be seen by a sandboxed command or a file tool."""
+    """Safe to share between threads.
 
-    def __init__(self, library: Catalog, *, hidden: Iterable[StrPath] = (), timeout: float = TIMEOUT) -> None:
+    Nothing under `hidden` can be seen by a sandboxed command or a file tool. An `allowance` holds for every command, in
+    place of what the user has recorded for each skill.
+    """
+
+    def __init__(
+        self,
+        library: Catalog,
+        *,
+        hidden: Iterable[StrPath] = (),
+        timeout: float = TIMEOUT,
+        allowance: Allowance | None = None,
+    ) -> None:
         self._library = library
         self._timeout = timeout
+        self._fixed_allowance = allowance
         self._base = Reach.of(library.root, library.project, hidden)
         self._storage = Storage()
 
@@ -53,21 +65,27 @@ class Shell:
         return Permissions(self._library.settings, self._reach(skills, allowance), grants, forbidden)
 
     def run_inline(
-        self, skill: Skill, commands: Sequence[Command], grants: Sequence[Rule], forbidden: Sequence[Rule]
+        self,
+        skill: Skill,
+        commands: Sequence[Command],
+        grants: Sequence[Rule],
+        forbidden: Sequence[Rule],
+        *,
+        stop: threading.Event | None = None,
     ) -> list[str]:
         """One output for each command of a body. Never asks, and runs none unless all may run."""
         permissions = self.permissions(grants, forbidden, [skill])
         scripts = [_permitted(skill, command, permissions) for command in commands]
-        stop = threading.Event()
+        ended = _Following(stop)
 
         def output(command: Command, script: str) -> str:
-            if stop.is_set():
-                return ""
-            outcome = self.run(script, skills=[skill], stop=stop)
-            if outcome.failed and not stop.is_set():
-                stop.set()
+            outcome = None if ended.is_set() else self.run(script, skills=[skill], stop=ended)
+            if stop and stop.is_set():
+                raise Refusal(f"{_about(skill, command)} was interrupted, so the skill was not loaded.")
+            if outcome and outcome.failed and not ended.is_set():
+                ended.set()
                 raise Refusal(f"{_about(skill, command)} failed, so the skill was not loaded.\n{outcome.text}")
-            return outcome.text
+            return outcome.text if outcome else ""
 
         if len(commands) < 2:
             return list(map(output, commands, scripts))
@@ -77,7 +95,7 @@ class Shell:
             try:
                 return list(pool.map(output, commands, scripts))
             finally:
-                stop.set()
+                ended.set()
 
     def run(
         self,
@@ -95,8 +113,8 @@ class Shell:
         All of `skills` are readable. It gets what the user allowed for one of them: the last whose folder it names, or
         else the last.
         """
-        if "\0" in script:
-            raise Refusal("A command cannot hold a NUL character. Remove it.")
+        if UNSPELLABLE.search(script):
+            raise Refusal(prompts.UNSPELLABLE)
         owner = next((skill for skill in reversed(skills) if _names(script, skill)), skills[-1] if skills else None)
         allowance = self._allowance(owner)
         reach = self._reach(skills, allowance)
@@ -118,8 +136,9 @@ class Shell:
             frozen = readonly.changes_nothing(parse(script), reach.project)
             confinement = sandbox.Confinement(reach, self._storage.scratch(), programs, allowance.network, frozen)
             passed = self._git.variables | passed | dict(variables or {})
-            with sandbox.confine(confinement, restored) as arguments:
-                outcome = start([self._bwrap, *arguments, "--", *bash], variables=passed)._replace(sandboxed=True)
+            with sandbox.confine(confinement, restored) as (arguments, report):
+                outcome = start([self._bwrap, *arguments, "--", *bash], variables=passed, descriptors=[report])
+            outcome = outcome._replace(sandboxed=True)
         else:
             outcome = start(bash, variables=(passed := passed | dict(variables or {})))
         if outcome.timed_out:
@@ -161,6 +180,8 @@ class Shell:
 
     def _allowance(self, skill: Skill | None) -> Allowance:
         """Packages open nothing, so they alone do not wait for trust."""
+        if self._fixed_allowance is not None:
+            return self._fixed_allowance
         allowance = allowance_of(skill) if skill else Allowance()
         if skill and any(allowance._replace(packages=())) and not self._library.trust.covers(skill):
             return Allowance(packages=allowance.packages)
@@ -168,12 +189,14 @@ class Shell:
 
     def _reach(self, skills: Sequence[Skill], allowance: Allowance) -> Reach:
         # A folder that has since become a link is no longer the one that the user opened.
-        read, write = ([path for path in map(Path, each) if real(path) == path] for each in allowance[1:3])
+        read, write = (
+            [path for path in map(Path, each) if real(path) == path] for each in (allowance.read, allowance.write)
+        )
         own = [path for skill in skills for path in self._base.parts_of(skill)]
         return self._base._replace(read_only=(*own, *read, self._storage.outputs), writable=tuple(write))
 
     def _within_limit(self, script: str) -> str:
-        encoded = script.encode(errors="surrogateescape" if os.name == "posix" else "replace")
+        encoded = os.fsencode(script)
         if len(encoded) <= _LONGEST_ARGUMENT:
             return script
         (file := self._storage.new_file(".sh")).write_bytes(encoded)
@@ -192,6 +215,17 @@ class Shell:
     @cached_property
     def _git(self) -> git.Preferences:
         return git.preferences(self._base)
+
+
+class _Following(threading.Event):
+    """Counts as set when the caller's event is, and can be set without touching that."""
+
+    def __init__(self, leader: threading.Event | None) -> None:
+        super().__init__()
+        self._leader = leader
+
+    def is_set(self) -> bool:
+        return super().is_set() or bool(self._leader and self._leader.is_set())
 
 
 def _permitted(skill: Skill, command: Command, permissions: Permissions) -> str:

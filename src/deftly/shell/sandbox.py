@@ -1,11 +1,13 @@
 """The bubblewrap sandbox: an empty file system, into which only what a command may reach is mounted."""
 
+import json
 import os
 import stat
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,6 +22,7 @@ from deftly.shell.toolchains import SYSTEM
 ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 _KERNEL = ("--proc", "/proc", "--dev", "/dev")
 _TMP = Path("/tmp")
+_EMPTYING_SECONDS = 10
 
 
 class _Mount(NamedTuple):
@@ -54,8 +57,11 @@ def why_unusable(bwrap: str | None) -> str:
 
 
 @contextmanager
-def confine(confinement: Confinement, restored: list[Path]) -> Iterator[list[str]]:
-    """bubblewrap's arguments, valid for the duration. Closed links that had to be put back are added to `restored`."""
+def confine(confinement: Confinement, restored: list[Path]) -> Iterator[tuple[list[str], int]]:
+    """bubblewrap's arguments and a descriptor to pass it, valid for the duration.
+
+    Closed links that had to be put back are added to `restored`.
+    """
     reach = confinement.reach
     for folder in reach.private:
         if not under(folder, [reach.home]):
@@ -70,7 +76,35 @@ def confine(confinement: Confinement, restored: list[Path]) -> Iterator[list[str
             if os.path.islink(spot := confinement.scratch / name):
                 spot.unlink(missing_ok=True)
         network = ["--share-net"] if confinement.network else []
-        yield [*ISOLATION, *network, *_KERNEL, *mounts, "--chdir", os.fspath(reach.project)]
+        report = stack.enter_context(_emptied())
+        yield [*ISOLATION, *network, *_KERNEL, *mounts, "--chdir", str(reach.project), "--info-fd", str(report)], report
+
+
+@contextmanager
+def _emptied() -> Iterator[int]:
+    """Gives a pipe for bubblewrap's report, and on leaving waits until the sandbox that it names holds no process.
+
+    bubblewrap returns a moment before that, in which a process left behind could take the place of a placeholder.
+    """
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    try:
+        yield writing
+    finally:
+        with suppress(OSError, KeyError, ValueError):
+            _await_end(json.loads(os.read(reading, 4096))["child-pid"])
+        os.close(reading)
+        os.close(writing)
+
+
+def _await_end(first: int) -> None:
+    """The first process of a namespace is a zombie, or gone, only when all the others have ended."""
+    deadline, pause = time.monotonic() + _EMPTYING_SECONDS, 0.0001
+    while time.monotonic() < deadline:
+        with open(f"/proc/{first}/stat", "rb") as file:
+            if file.read().rpartition(b") ")[2][:1] in b"ZX":
+                return
+        time.sleep(pause := min(pause * 2, 0.05))
 
 
 def _hold(path: Path, stack: ExitStack) -> Path | None:

@@ -7,8 +7,10 @@ second time here, and whatever the two readings do not agree on is reported as a
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from deftly.shell.words import Stretch, Word, read_word
@@ -100,7 +102,7 @@ def _language() -> Language:
 # Plain word characters to bash that tree-sitter takes for white space or syntax. Masking keeps every offset.
 _MISREAD = re.compile(
     r"(?P<keep>\\\\|\$\$|<<-?[ \t]*\\\w)|\\[ \t\w./-]|[^\t\n -~]|(?<![^\s;&|(!])\[(?=[ \t])"
-    r"""|\$(?![\w{}(\['"@*#?!-])""",
+    r"""|\$(?![\w{}(\['"@*#?!-])|(?<=[^\s<&][ \t])-(?=[ \t])""",
     re.ASCII,
 )
 
@@ -127,6 +129,7 @@ _PLAIN_EXPANSION = re.compile(
     r"\$\{#?(?:\w+|[@*#?$!-])(?:\[(?:\d+|[@*])\])?(?:\}|[:\d ]+\}|(?::?[-+?]|[#%/^,])(?P<operand>.*)\})", re.S | re.A
 )
 _DELIMITER = re.compile(r"""(?P<quote>['"]?)\\?(?P<name>[\w.-]+)(?P=quote)""", re.ASCII)
+_DESCRIPTOR = re.compile(r"(?:\d+|(?P<name>\{.*\}))[<>]", re.DOTALL)
 _RESERVED = {"coproc", "do", "done", "then", "else", "elif", "fi", "esac", "if", "for", "while", "until", "case"}
 _RESERVED |= {"select", "function", "{", "}", "!"}
 
@@ -226,9 +229,12 @@ class _Reader:
         for group in _adjacent(sorted(pieces, key=lambda piece: piece.start_byte)):
             if group[0].type == "comment":
                 self._comment(group[0])
+            elif descriptor := _DESCRIPTOR.fullmatch(self._source, group[0].start_byte, group[-1].end_byte + 1):
+                # `{name}>file` assigns to a variable.
+                self._doubts += [Doubt(*descriptor.span())] if descriptor["name"] else []
             elif group[0].type == "variable_assignment" and not words:
                 assignments.append(self._word(group))
-            elif node and node.type == "test_command" and not group[0].is_named:
+            elif node and node.type == "test_command" and len(group) == 1 and not group[0].is_named:
                 words.append(Word(self._text(group[0]), True, *group[0].byte_range))
             else:
                 words.append(self._word(group))
@@ -252,7 +258,11 @@ class _Reader:
         if not rest or operator.type.endswith("-"):
             return Redirect(operator.type, Word("", True, node.end_byte, node.end_byte)), rest
         target = next(_adjacent(rest))
-        return Redirect(operator.type, self._word(target)), rest[len(target) :]
+        word = self._word(target)
+        # Bash expands the file name after `>&` twice.
+        if operator.type == ">&" and not (word.literal and re.fullmatch(r"[\w./:-]*", word.text)):
+            self._doubts.append(Doubt(word.start, word.end, evaluates=True))
+        return Redirect(operator.type, word), rest[len(target) :]
 
     def _heredoc(self, node: Node, operator: Node, rest: list[Node], command_start: int) -> tuple[Redirect, list[Node]]:
         line = [child for child in rest if child.type not in ("heredoc_body", "heredoc_end")]
@@ -271,12 +281,12 @@ class _Reader:
 
     def _heredoc_body(self, node: Node, operator: str, line: list[Node]) -> Word:
         delimiter = _DELIMITER.fullmatch(self._text(line[0])) if line else None
-        start = self._source.find("\n", line[-1].end_byte) + 1 if line else 0
+        start = self._source.find("\n", line[0].end_byte) + 1 if line else 0
         indent = r"\t*" if operator == "<<-" else ""
         closer = delimiter and re.compile(rf"^{indent}{re.escape(delimiter['name'])}$", re.M).search(
             self._source, start
         )
-        if not (delimiter and closer and start) or closer.end() != node.end_byte:
+        if not (delimiter and closer and start) or closer.end() != node.end_byte or line[-1].end_byte >= start:
             self._doubt(node)
             return Word("", False, node.end_byte, node.end_byte)
         self._gap(line[-1].end_byte, start - 1, _BLANK)
@@ -345,7 +355,7 @@ class _Reader:
         self._stretches.append(Stretch(*node.byte_range, "comment"))
 
     def _gaps(self, nodes: list[Node], blank: re.Pattern[str]) -> None:
-        for before, after in zip(nodes, nodes[1:], strict=False):  # noqa: RUF007
+        for before, after in pairwise(nodes):
             self._gap(before.end_byte, after.start_byte, blank)
 
     def _gap(self, start: int, end: int, blank: re.Pattern[str]) -> None:
@@ -372,8 +382,6 @@ def _adjacent(nodes: list[Node]) -> Iterator[list[Node]]:
 
 
 def _between(commands: list[SimpleCommand], start: int, end: int) -> tuple[SimpleCommand, ...]:
-    from bisect import bisect_left
-
     first, last = (bisect_left(commands, offset, key=lambda command: command.start) for offset in (start, end))
     return tuple(commands[first:last])
 

@@ -24,7 +24,7 @@ class Word(NamedTuple):
     start: int
     end: int
     glob: str | None = None
-    """The pattern, if file name matching is the only expansion."""
+    """The pattern, if it has wildcards. With other expansions besides, it is `/**`: anything might match."""
 
 
 class Reading(NamedTuple):
@@ -48,8 +48,8 @@ _QUOTINGS: dict[str | None, Quoting] = {q: q for q in ("bare", "single", "double
 _ANSI_ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{1,2})|([0-7]{1,3})|(.))", re.DOTALL)
 _ANSI_LETTERS = dict(zip(b"abeEfnrtv\\'\"?", b"\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 _UNCERTAIN_ANSI = re.compile(r"\\[cuU]|\\x\{")
-_GLOB = re.compile(r"[*?]|\[.*\]", re.DOTALL)
-_BRACES_OR_TILDE = re.compile(r"^[^{]*+\{.*?(?:,|\.\.).*\}|^~|^\w+=(?:.*:)?~", re.DOTALL)
+_GLOB = re.compile(r"[*?]|^[^\[]*+\[[^\]]*+\]")
+_BRACES_OR_TILDE = re.compile(r"[^{]*+\{(?>.*?(?:,|\.\.))[^}]*+\}|~|\w+=(?:.*:)?~", re.DOTALL)
 
 
 def read_word(source: str, start: int, end: int, expansions: Mapping[int, int], *, heredoc: bool = False) -> Reading:
@@ -68,10 +68,10 @@ def read_word(source: str, start: int, end: int, expansions: Mapping[int, int], 
         pattern.append(piece if kind == "bare" else glob.escape(piece))
         unquoted.append(piece if kind == "bare" else "%")
     active = "".join(unquoted)
-    fixed &= not _BRACES_OR_TILDE.search(active)
+    fixed &= not _BRACES_OR_TILDE.match(active)
     matches_files = bool(_GLOB.search(active))
-    word = Word("".join(text), fixed and not matches_files, start, end)
-    return Reading(word._replace(glob="".join(pattern)) if fixed and matches_files else word, stretches, sound)
+    wildcards = ("".join(pattern) if fixed else "/**") if matches_files else None
+    return Reading(Word("".join(text), fixed and not matches_files, start, end, wildcards), stretches, sound)
 
 
 def _pieces(
@@ -100,5 +100,5 @@ def _resolve_escapes(text: str) -> str:
             return bytes([_ANSI_LETTERS[escape[3][0]]]) if escape[3][0] in _ANSI_LETTERS else escape[0]
         return bytes([int(escape[1], 16) if escape[1] else int(escape[2], 8) % 256])
 
-    resolved = _ANSI_ESCAPE.sub(resolve, text.encode(errors="surrogateescape"))
+    resolved = _ANSI_ESCAPE.sub(resolve, text.encode(errors="replace"))
     return resolved.partition(b"\0")[0].decode(errors="surrogateescape")
