@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from deftly.text import counted
 
 DEFAULT_PORT = 8765
 _WARM_AFTER_SECONDS = 1
+_M_ARENA_MAX = -8
 
 
 @click.command(
@@ -50,7 +52,7 @@ def command(library: Library, http: bool, host: str | None, port: int | None, or
 
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[Notes()])
     output.report_briefly(library.diagnostics)
-    gc.set_threshold(5_000)  # Unlike other commands this one lasts, so its garbage has to go.
+    _keep_memory_level()
     # The index is built once clients have had their first answers, and mostly before the first search.
     warm = Timer(_WARM_AFTER_SECONDS, lambda: library.index)
     warm.daemon = True
@@ -73,3 +75,14 @@ def command(library: Library, http: bool, host: str | None, port: int | None, or
         output.note(f"Serving {counted(len(library.skills), 'skill')} on standard input and output.")
         warm.start()
         anyio.run(serve_stdio, library)
+
+
+def _keep_memory_level() -> None:
+    """Unlike other commands, this one lasts."""
+    gc.set_threshold(5_000)
+    if sys.platform == "linux":
+        # Each update of the index starts threads, and glibc would keep a heap for each: twice the memory in a minute.
+        with suppress(ImportError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -60,7 +60,8 @@ class Guest:
     def __init__(
         self, library: Catalog, history: History, approve: Approve | None, options: ConversationOptions
     ) -> None:
-        self.conversation = Conversation(library, **options)
+        # No framework would run a fork, so such a skill loads like any other.
+        self.conversation = Conversation(library, **(options | {"forks": False}))
         self._approve, self._lock = approve, RLock()
         turn = _last(history, Said) + 1
         self._held = set(_ours(history))

@@ -18,9 +18,8 @@ from deftly.skill.render import prepare
 
 logger = logging.getLogger("deftly")
 
-_LOOKS_APART = 20
-"""Looks at the disk lie this many times their own cost apart: milliseconds for a small library, a second or so for
-ten thousand skills."""
+_LOOKS_APART = 10
+_MAX_STALE_SECONDS = 5
 
 
 class Shelf:
@@ -88,7 +87,7 @@ class Shelf:
 
     def _look(self) -> None:
         self._looked_at = time.monotonic()
-        start, library = time.thread_time(), self.library
+        library = self.library
         library.refresh()
         deny = library.settings.deny
         skills = [
@@ -102,7 +101,10 @@ class Shelf:
         known, self._known = self._known, set(library.diagnostics)
         for found in self._known - known:
             report(found)
-        self._next_look = time.monotonic() + min((time.thread_time() - start) * _LOOKS_APART, 2)
+        # Looks are spaced by their own cost: milliseconds apart for a small library, seconds for ten thousand skills.
+        self._next_look = time.monotonic() + min(
+            (time.monotonic() - self._looked_at) * _LOOKS_APART, _MAX_STALE_SECONDS
+        )
 
 
 @lru_cache(maxsize=1024)
