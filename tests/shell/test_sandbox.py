@@ -32,6 +32,13 @@ def test_the_project_is_writable_and_nothing_else_of_the_users_is_there(sandboxe
     assert (project / "made").exists() and not (home / "litter").exists()
 
 
+def test_a_write_that_would_be_lost_fails_unless_it_is_to_a_cache(sandboxed):
+    shell = sandboxed()
+    for script in ("echo a > ~/report.txt", "mkdir -p ~/Downloads", "echo a > ../report.txt", "mkdir /exports"):
+        assert "Read-only" in shell.run(script).text, script
+    assert not shell.run("mkdir -p ~/.cache/tool ~/.config/tool ~/.local/share/tool").failed
+
+
 def test_a_command_has_no_capability_and_sees_no_other_process(sandboxed, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "hunter2")
     text = sandboxed().run("grep CapEff /proc/self/status; cat /proc/*/environ /proc/*/cmdline").text

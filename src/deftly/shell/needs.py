@@ -49,7 +49,8 @@ def needs_of(script: str, outcome: Outcome, reach: Reach, network: bool, passed:
         if not reach.why_unreadable(path):
             closed += [text] if writing and reach.why_unwritable(path) else []
         elif writing:
-            write += [str(path.parent)] if _is_withheld(path.parent, reach) else []
+            folder = path if os.path.isdir(path) else path.parent
+            write += [str(folder)] if _is_withheld(folder, reach) else []
         elif _is_withheld(path, reach):
             read.append(str(path))
     named = [*_VARIABLE.findall(output), *re.findall(r"\$\{?(\w+)", script)]

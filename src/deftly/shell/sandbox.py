@@ -27,7 +27,7 @@ _EMPTYING_SECONDS = 10
 
 class _Mount(NamedTuple):
     path: Path
-    kind: Literal["write", "read", "empty", "hidden", "hidden-file", "link"]
+    kind: Literal["write", "read", "empty", "spare", "hidden-file", "link"]
     source: str = ""
 
 
@@ -70,7 +70,7 @@ def confine(confinement: Confinement, restored: list[Path]) -> Iterator[tuple[li
         closed = [] if confinement.frozen else list(filter(reach.in_project, closed_paths(reach.root, reach.project)))
         stack.enter_context(links_restored([*closed, reach.root / ".git"], restored))
         held = [each for path in closed if (each := _hold(path, stack))]
-        mounts, spots = _arranged(tuple(_mounts(confinement, held)), reach.home)
+        mounts, spots = _arranged(tuple(_mounts(confinement, held)))
         # A link that a command left in /tmp must not lead a mount astray.
         for name in spots:
             if os.path.islink(spot := confinement.scratch / name):
@@ -130,7 +130,8 @@ def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
     reach = confinement.reach
     yield from _system()
     yield _Mount(_TMP, "write", os.fspath(confinement.scratch))
-    if under(reach.home, [*SYSTEM, _TMP]) and reach.home != _TMP:
+    yield from _spare(reach.home)
+    if under(reach.home, SYSTEM):
         yield _Mount(reach.home, "empty")
     outside = [*confinement.programs, *filter(None, [shared_folder(reach.root)])]
     for path in [*outside, *([Path("/etc/resolv.conf")] if confinement.network else [])]:
@@ -143,6 +144,12 @@ def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
     yield from (_Mount(path, "write") for path in reach.writable if path.exists())
     yield from (_Mount(path, "read") for path in closed)
     yield from (_hidden(path) for path in reach.hidden if path.exists())
+
+
+@lru_cache(maxsize=8)
+def _spare(home: Path) -> tuple[_Mount, ...]:
+    """Where programs keep what can be lost. Any other write that would be lost fails instead."""
+    return tuple(_Mount(home / name, "spare") for name in (".cache", ".config", ".local", ".npm"))
 
 
 @cache
@@ -173,9 +180,9 @@ def _opened(path: Path) -> Iterator[_Mount]:
 
 
 @lru_cache(maxsize=64)
-def _arranged(mounts: tuple[_Mount, ...], home: Path) -> tuple[list[str], list[str]]:
+def _arranged(mounts: tuple[_Mount, ...]) -> tuple[list[str], list[str]]:
     """The arguments for these mounts, and the names that they take up in /tmp."""
-    kept = _needed(mounts, home)
+    kept = _needed(mounts)
     arguments, sealed = [], []
     for mount in kept:
         path = os.fspath(mount.path)
@@ -187,12 +194,12 @@ def _arranged(mounts: tuple[_Mount, ...], home: Path) -> tuple[list[str], list[s
             arguments += ["--ro-bind", os.devnull, path]
         else:
             arguments += ["--tmpfs", path]
-            sealed += ["--remount-ro", path] if mount.kind == "hidden" else []
+            sealed += ["--remount-ro", path] if mount.kind == "empty" else []
     spots = [mount.path.name for mount in kept if mount.path.parent == _TMP]
-    return [*arguments, "--dir", os.fspath(home), *sealed], spots
+    return [*arguments, *sealed, "--remount-ro", "/"], spots
 
 
-def _needed(mounts: Sequence[_Mount], home: Path) -> list[_Mount]:
+def _needed(mounts: Sequence[_Mount]) -> list[_Mount]:
     """Outer before inner, without those that change nothing, and with every folder above a closed path pinned."""
     kept: dict[Path, _Mount] = {}
     for mount in sorted({mount.path: mount for mount in mounts}.values(), key=lambda mount: len(mount.path.parts)):
@@ -201,11 +208,10 @@ def _needed(mounts: Sequence[_Mount], home: Path) -> list[_Mount]:
             # Mount points are made in a fresh folder, never among what commands have left in /tmp.
             outer = kept.setdefault(top := _TMP / mount.path.parts[2], _Mount(top, "empty"))
         if not outer or outer.source or outer.kind not in ("read", "write"):
-            # Nothing of the host shows here, so there is nothing to hide. Only a home needs a mount of its own.
-            is_home = mount.path == home and (mount.kind == "hidden" or mount.path.parent == _TMP)
-            if is_home or mount.kind in ("read", "write", "link"):
+            # Nothing of the host shows here, so there is nothing to hide.
+            if mount.kind not in ("empty", "hidden-file"):
                 kept[mount.path] = mount
-        elif mount.kind not in ("link", outer.kind):
+        elif mount.kind not in ("link", "spare", outer.kind):
             # A mount point cannot be renamed, so a closed path cannot be carried off inside its folder.
             between = [folder for folder in reversed(mount.path.parents) if under(folder, [outer.path])][1:]
             kept |= {folder: _Mount(folder, "write") for folder in between if outer.kind == "write"}
@@ -214,4 +220,4 @@ def _needed(mounts: Sequence[_Mount], home: Path) -> list[_Mount]:
 
 
 def _hidden(path: Path) -> _Mount:
-    return _Mount(path, "hidden" if path.is_dir() else "hidden-file")
+    return _Mount(path, "empty" if path.is_dir() else "hidden-file")
