@@ -44,6 +44,8 @@ class Reply:
     input_tokens: int | None = None
     """Cached ones included. By default, a quarter of the request's bytes."""
     cached_tokens: int = 0
+    thinking: str = ""
+    """Signed reasoning, on Anthropic's API."""
 
 
 def call(tool: str, /, **tool_input) -> Reply:
@@ -202,11 +204,15 @@ def _anthropic(request: Request, reply: Reply) -> tuple[dict, list, list]:
     reason = "max_tokens" if reply.out_of_tokens else "tool_use" if reply.calls else "end_turn"
     stop = {"stop_reason": reason, "stop_sequence": None}
     message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": request.body["model"]}
-    blocks = [{"type": "text", "text": reply.text}] if reply.text else []
+    blocks = [{"type": "thinking", "thinking": reply.thinking, "signature": "signed"}] if reply.thinking else []
+    blocks += [{"type": "text", "text": reply.text}] if reply.text else []
     blocks += [{"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": n, "input": i} for n, i in reply.calls]
     events = [{"type": "message_start", "message": {**message, "content": [], "usage": usage, "stop_reason": None}}]
     for index, block in enumerate(blocks):
-        if block["type"] == "text":
+        if block["type"] == "thinking":
+            empty = {"thinking": "", "signature": ""}
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in empty]
+        elif block["type"] == "text":
             empty, deltas = {"text": ""}, [{"type": "text_delta", "text": half} for half in _halves(block["text"])]
         else:
             halves = _halves(_json(block["input"]))

@@ -16,6 +16,14 @@ def is_summarising(request):
     return "replaced by a summary" in request.last
 
 
+async def interrupt(work, once):
+    task = asyncio.create_task(work)
+    while not once.exists() and not task.done():
+        await asyncio.sleep(0.01)
+    task.cancel()
+    await asyncio.wait([task])
+
+
 def test_limits_stop_a_turn_and_start_afresh_at_the_next(scene):
     run = scene(lambda _: LOOK, max_steps=3)
     assert [(finished.stop, finished.steps) for finished in (run.run(), run.run())] == [("steps", 3)] * 2
@@ -72,14 +80,7 @@ def test_cancelling_ends_the_command_and_leaves_the_conversation_usable(scene, w
     )
     run = scene([Reply(calls=slow), "Fine."], approve=approve_confined)
 
-    async def interrupt():
-        task = asyncio.create_task(run.agent.run("Go."))
-        while not (project / "began").exists():
-            await asyncio.sleep(0.01)
-        task.cancel()
-        await asyncio.wait([task])
-
-    run.wait(interrupt())
+    run.wait(interrupt(run.agent.run("Go."), once=project / "began"))
     assert run.run("Again.").text == "Fine."
     assert [part.kind for part in run.requests[1].parts[-5:]] == ["result"] * 3 + ["user"] * 2
     assert "The body." in run.requests[1].text
@@ -87,6 +88,13 @@ def test_cancelling_ends_the_command_and_leaves_the_conversation_usable(scene, w
         ["interrupted", "done"],
         False,
     )
+
+
+def test_cancelling_ends_a_bodys_command_too(scene, write_skill, project):
+    write_skill("slow", header="allowed-tools: Bash", body="!`touch began; sleep 20; touch ended`")
+    run = scene(["Fine."])
+    run.wait(interrupt(run.agent.run("/slow"), once=project / "began"))
+    assert (run.run().text, run.agent.conversation.loaded, (project / "ended").exists()) == ("Fine.", {}, False)
 
 
 def test_a_fork_sees_only_its_skill_and_returns_only_its_result(scene, write_skill):

@@ -1,5 +1,6 @@
 import codecs
 import os
+import shutil
 
 import pytest
 from loopback import Reply, call
@@ -193,3 +194,14 @@ def test_packages_are_offered_once_and_not_installed_without_a_yes(use, write_sk
     assert use(call("Skill", skill="gif"), *[call("Bash", command="echo hi")] * 2, approve=decline)[1:] == ["hi", "hi"]
     assert [(type(question), question.packages) for question in asked] == [(MayInstall, ("pillow>=10",))]
     assert not list(home.glob(".cache/deftly/environments*"))
+
+
+def test_with_no_sandbox_a_blanket_yes_covers_no_command(use, write_skill, project, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for program in ("bash", "touch"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    write_skill("build", header="allowed-tools: Bash(touch granted)")
+    commands = (call("Bash", command=text) for text in ("touch granted", "touch other", "echo hi"))
+    assert use(call("Skill", skill="build"), *commands)[-1] == "hi"
+    assert [(project / name).exists() for name in ("granted", "other")] == [True, False]

@@ -57,6 +57,14 @@ def test_a_resumed_conversation_sends_what_an_unbroken_one_would(api, scene, wri
     assert resumed.requests[0].raw == first.requests[-1].raw
 
 
+def test_signed_reasoning_goes_back_unchanged_after_resuming(scene):
+    past = finish(scene([Reply("One.", thinking="Hmm.")], trace=True), "Go.")
+    run = scene(["Two."], resume=past)
+    run.run()
+    thought = run.requests[0].body["messages"][1]["content"][0]
+    assert thought == {"type": "thinking", "thinking": "Hmm.", "signature": "signed"}
+
+
 def test_resuming_keeps_hooks_and_skill_folders_and_drops_grants(scene, write_skill, home, project):
     hooks = {"PreToolUse": [{"matcher": "Glob", "hooks": [{"type": "command", "command": "echo no >&2; exit 2"}]}]}
     header = f"allowed-tools: Write\nhooks: {json.dumps(hooks)}"

@@ -94,3 +94,14 @@ def test_reading_a_file_brings_in_the_skills_held_back_for_it(write_skill):
     conversation = start()
     result = conversation.after_tool(conversation.before_tool("Read", {"file_path": "a.sql"}), ToolResult("select"))
     assert [message.skills for message in result.messages] == [("sql",)]
+
+
+def test_trust_for_one_run_does_not_reach_a_skill_that_the_model_wrote(write_skill, project):
+    write_skill("build", header="allowed-tools: Write", under=project / "skills")
+    library = Library(["skills"], trust=True)
+    conversation = load(library.conversation(shell=Shell(library)), "build", "user")
+    ruling = conversation.before_tool("Write", {"file_path": "skills/mine/SKILL.md"})
+    write_skill("mine", header="allowed-tools: Bash", under=project / "skills")
+    conversation.after_tool(ruling, ToolResult("Created."))
+    assert load(conversation, "mine", "user").before_tool(*MAKE).verdict == "ask"
+    assert load(conversation, "build", "user").before_tool("Write", {"file_path": "a"}).verdict == "allow"

@@ -45,7 +45,7 @@ class Loop:
         self.answer = ""
         self._usual_effort = effort
         self._using = (model, effort)
-        self._request = ""
+        self._request = self._forked = ""
         self._floor = 0
 
     async def turn(self, request: str, budget: Budget) -> tuple[Stop, str]:
@@ -138,6 +138,7 @@ class Loop:
         system = f"{prompts.SYSTEM.format(project=self.conversation.library.project)}\n\n{fork.role.instructions}"
         child = Loop(fork.conversation, model, replace(self.toolbox, definitions=tools), system, effort)
         child._request = prompts.FORK_REQUEST.format(name=fork.skill.name)
+        child._using, child._forked = self._using, fork.skill.name
         child._send(fork.messages)
         stop, detail = await child._steps(budget)
         return child.answer, stop, detail
@@ -169,11 +170,12 @@ class Loop:
 
     def _switch(self) -> tuple[Model, str]:
         model, effort = self._wanted()
+        self.conversation.hooks.facts |= {"model": model.name, "effort": {"level": effort or "high"}}
         if (str(model), effort) != (str(self._using[0]), self._using[1]):
             asking = self.conversation.asking_for("model") or self.conversation.asking_for("effort")
             cached = any(isinstance(entry, Replied) and entry.model for entry in self.history.entries)
             lost = self.history.tokens if cached else 0
-            self.conversation.emit(Switched(str(model), effort, asking.skill.name if asking else "", lost))
+            self.conversation.emit(Switched(str(model), effort, asking.skill.name if asking else self._forked, lost))
             self._using = model, effort
         return model, effort
 

@@ -190,7 +190,7 @@ class Model:
                     raise self._explained(error, attempt) from error
                 on_event(Retrying(attempt, seconds, self._reason(error)))
                 await asyncio.sleep(seconds)
-            except (exceptions.AgentRunError, exceptions.UserError, UnicodeError) as error:
+            except (exceptions.AgentRunError, exceptions.UserError, ValueError) as error:
                 raise ModelError(f"{self} gave no usable answer: {self._reason(error)}") from error
         raise AssertionError
 

@@ -93,15 +93,13 @@ async def _typed(agent: "Agent") -> AsyncIterator[str]:
 
 
 async def _piped() -> AsyncIterator[str]:
-    for line in decode(sys.stdin.buffer.read(), "standard input").splitlines():
+    for line in decode(sys.stdin.buffer.read(), "standard input").split("\n"):
         yield line
 
 
 def _greet(agent: "Agent") -> None:
     skills = counted(len(agent.conversation.library.skills), "skill")
     output.note(f"{agent.model}, with {skills}. Type / for skills and commands.", dim=True)
-    if agent.shell.unconfined:
-        output.note(f"Commands will have no sandbox. {agent.shell.unconfined}", fg="yellow")
     if entries := agent.history.entries:
         output.note(f"Resumed {short_id(agent)}. It ended: {shorten(one_line(entries[-1].text), 300)}", dim=True)
 

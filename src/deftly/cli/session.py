@@ -91,6 +91,8 @@ async def open_agent(session: Session, *, answers: bool = True) -> "AsyncIterato
             trace=not session.no_trace,
             resume=past,
         ) as agent:
+            if why := agent.shell.unconfined:
+                output.note(f"Commands will run with no sandbox. {why}", fg="yellow")
             yield agent
 
 

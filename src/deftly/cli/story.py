@@ -84,7 +84,8 @@ def call_text(tool: str, given: Mapping[str, Any]) -> str:
     key = next((key for key in ("command", "pattern", "file_path", "skill", "query") if key in given), None)
     if key is None or tool.startswith("mcp__"):
         return f"{tool}({json.dumps(given, ensure_ascii=False)})"
-    return f"{tool}({output.short_path(str(given[key])) if key == 'file_path' else given[key]})"
+    text = str(given[key]).replace("\n", " ⏎ ")
+    return f"{tool}({output.short_path(text) if key == 'file_path' else text})"
 
 
 def usage_text(usage: run.Usage) -> str:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from deftly.conversation import events, prompts
@@ -88,6 +89,7 @@ class Conversation:
         self.stop = threading.Event()
         """Set it, from any thread, to end the commands and hooks that the conversation is running."""
         self.hooks = Hooks(shell, library.project, self.stop, self.emit, self.warn)
+        self.hooks.facts["context_window"] = {"context_window_size": context_window}
         self.hooks.begin_turn(self.id)
         self._shell, self._allow, self._deny = shell, tuple(allow), tuple(deny)
         self._runs_forks = forks
@@ -96,6 +98,7 @@ class Conversation:
         self._lineage: tuple[str, ...] = ()
         self._roles: tuple[Role, ...] = ()
         self._in_context: dict[str, str] = {}
+        self._written: set[Path] = set()
         self._run_commands, self._on_event, self._records_use = run_commands, on_event, record_use
         self._offers = Offers(library, context_window, self.emit, self._diagnose)
         self._warned: set[Diagnostic] = set()
@@ -206,6 +209,7 @@ class Conversation:
         if not result.is_error:
             notes.append(self.hooks.after_tool(ruling, result.text))
             if ruling.tool in _FILE_TOOLS and isinstance(file := ruling.input.get("file_path"), str):
+                self._written |= set() if ruling.tool == "Read" else {self.library.project / file}
                 messages += tuple(self.touched(file))
         return ToolResult("\n\n".join(filter(None, [result.text, *notes])), result.is_error, messages)
 
@@ -294,7 +298,7 @@ class Conversation:
             raise Refusal(f"An active skill disallows {rule} until the user's next message.")
         if self._wants_fork(document):
             check_nesting(skill, self._lineage)
-        run_commands = self._shell.run_inline if self._shell else self._run_commands
+        run_commands = partial(self._shell.run_inline, stop=self.stop) if self._shell else self._run_commands
         return render(
             self.library,
             skill,
@@ -305,6 +309,7 @@ class Conversation:
             run_commands=run_commands,
             grants=self.grants,
             forbidden=self.forbidden,
+            written=self._written,
         )
 
     def _wants_fork(self, document: Document) -> bool:
@@ -324,7 +329,7 @@ class Conversation:
             allow=self.grants,
             deny=(*self.forbidden, *role.forbidden),
         )
-        child.id, child.stop, child.diagnostics = self.id, self.stop, self.diagnostics
+        child.id, child.stop, child.diagnostics, child._written = self.id, self.stop, self.diagnostics, self._written
         child._parent, child._lineage, child._roles = self, (*self._lineage, name), (*self._roles, role)
         child._offers.touched |= self._offers.touched
         child.hooks.inherit(self.hooks)

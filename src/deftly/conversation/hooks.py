@@ -67,8 +67,8 @@ class Hooks:
     ) -> None:
         self.halted = ""
         """Why hooks have ended the turn. Send the model nothing more until the user speaks."""
-        self.facts = {"transcript_path": "", "cwd": str(project), "permission_mode": "default"}
-        """Part of every hook's input."""
+        self.facts: dict[str, Any] = {"transcript_path": "", "cwd": str(project), "permission_mode": "default"}
+        """Part of every hook's input. A loop adds what only it knows, such as `model`."""
         self._host, self._stop, self._emit, self._diagnose = host, stop, emit, diagnose
         self._by_skill: dict[str, list[Hook]] = {}
         self._spent: set[tuple[str, str, str]] = set()
@@ -85,7 +85,7 @@ class Hooks:
 
     def inherit(self, parent: "Hooks") -> None:
         """A fork's calls pass its parent's guards. The parent's `Stop` hooks wait for the parent's own answer."""
-        self.facts, self._spent, self._stop = parent.facts, parent._spent, parent._stop
+        self.facts, self._spent, self._stop = dict(parent.facts), parent._spent, parent._stop
         self._parent = parent
         for name, hooks in parent._by_skill.items():
             self._by_skill[name] = [hook for hook in hooks if hook.on != "Stop"]
@@ -99,11 +99,13 @@ class Hooks:
         return self._fire("PreToolUse", tool_name=tool, tool_input=dict(tool_input), tool_use_id=call_id)
 
     def after_tool(self, call: Ruling, result: str) -> str:
-        response: dict[str, Any] = {"success": True, "content": result}
-        if call.tool == "Bash":
-            response = {"stdout": result, "stderr": "", "interrupted": False}
-        elif "file_path" in call.input:
-            response["filePath"] = call.input["file_path"]
+        given, path = call.input.get, call.input.get("file_path")
+        response = {
+            "Bash": {"stdout": result, "stderr": "", "interrupted": False},
+            "Read": {"type": "text", "file": {"filePath": path, "content": result}},
+            "Write": {"filePath": path, "content": given("content")},
+            "Edit": {"filePath": path, "oldString": given("old_string"), "newString": given("new_string")},
+        }.get(call.tool, {"content": result})
         facts = {"tool_name": call.tool, "tool_input": dict(call.input), "tool_use_id": call.call_id}
         heard = self._fire("PostToolUse", **facts, tool_response=response)
         return "\n\n".join(filter(None, [heard.reason, heard.context]))
@@ -158,6 +160,7 @@ class Hooks:
                 heard = self._interpret(hook, outcome)
             else:
                 failure = f"It ended with status {outcome.status}; only 2 blocks. {shorten(outcome.stderr, 500)}"
+                failure = f"{failure.rstrip()} {outcome.advice}"
         except DeftlyError as error:
             failure = str(error)
         if failure and not self._stop.is_set():

@@ -20,6 +20,8 @@ class Outcome(Protocol):
     def stderr(self) -> str: ...
     @property
     def timed_out(self) -> bool: ...
+    @property
+    def advice(self) -> str: ...
 
 
 class Permissions(Protocol):
@@ -38,6 +40,8 @@ class Host(Protocol):
         grants: Sequence[Rule],
         forbidden: Sequence[Rule],
         /,
+        *,
+        stop: threading.Event,
     ) -> Sequence[str]: ...
 
     def run(

@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Literal
 
 from deftly.conversation import prompts
 from deftly.diagnostics import Diagnostic, Refusal
-from deftly.files import claude_folder
+from deftly.files import claude_folder, is_within
 from deftly.library import Catalog
 from deftly.library.paths import is_active
+from deftly.library.trust import Trust
 from deftly.skill import Document, Rule, Skill
 from deftly.skill.commands import Command
 from deftly.skill.render import prepare
@@ -92,13 +94,18 @@ def render(
     run_commands: RunCommands | None = None,
     grants: Sequence[Rule] = (),
     forbidden: Sequence[Rule] = (),
+    written: Collection[Path] = (),
 ) -> Invocation:
-    """Fill the body in and run its commands. `grants` and `forbidden` are those of the skills already active."""
+    """Fill the body in and run its commands. `grants` and `forbidden` are those of the skills already active.
+
+    Trust that was only assumed does not reach a skill with a file in `written`, or a model could grant itself rights.
+    """
     variables = variables_for(library, skill, document, session_id)
     template = prepare(document, arguments, variables, is_command=skill.is_command)
     commands, diagnostics = template.commands, list(template.diagnostics)
     has_rights = bool(document.allowed_tools or document.header.get("hooks"))
-    trusted = not (commands or has_rights) or library.trust.covers(skill)
+    is_models = any(is_within(file, skill.file if skill.is_command else skill.folder) for file in written)
+    trusted = not (commands or has_rights) or (Trust() if is_models else library.trust).covers(skill)
     own_grants = tuple(_expanded(rule, variables) for rule in document.allowed_tools) if trusted else ()
 
     outputs: Sequence[str] = ()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from deftly.conversation import events, prompts
@@ -90,7 +90,7 @@ class Offers:
     def recall(self, listing: str, described: Sequence[str]) -> None:
         """The context already holds this listing, so it is not sent again unless it has changed."""
         # Use since then must not change the choice of descriptions.
-        self._use = partial(dict.fromkeys, described, 1.0)
+        self._use = lambda: dict.fromkeys(described, 1.0)
         self._recalled_listing = listing
 
     def forget(self) -> None:
