@@ -117,7 +117,7 @@ def cross_validate(trials: list[Trial], sizes: list[int]) -> None:
             if trial.case.kind == "corpus" and trial.size in results and folds[trial.case.owner] == fold:
                 right = trial.right[np.argsort(-trial.signals @ ranked, kind="stable")] if trial.fit else trial.right
                 passes = trial.fit is not None and fits @ trial.fit >= 0
-                wins = trial.leader is not None and clear @ trial.leader >= gate.CLEAR_ODDS
+                wins = trial.leader is not None and clear @ trial.leader >= gate.clear_odds(len(trial.right))
                 hits = [right[:k].any() for k in (1, 5, 10)]
                 results[trial.size].append([*hits, passes, wins, trial.right[0] if wins else np.nan])
     print_table(

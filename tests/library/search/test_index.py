@@ -30,6 +30,7 @@ def test_a_plain_request_finds_its_skill_as_the_clear_winner(index):
         "what's the weather forecast in Paris tomorrow?": "forecast",
         "明天北京天气怎么样": "forecast",
         "帮我整理一下今天的会议纪要": "minutes",
+        "organize the meeting minutes": "minutes",
     }.items():
         assert names(index.search(request, 1, anyone)) == [name], request
         assert names(index.fitting(request, 25, anyone))[0] == name, request

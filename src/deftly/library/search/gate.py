@@ -13,7 +13,6 @@ CONTENDERS = 3
 
 _REACH = 7.0
 """A skill that scores this much less than the best is a thousand times less likely to be the one."""
-CLEAR_ODDS = log(5)
 
 
 class Fit(NamedTuple):
@@ -33,8 +32,8 @@ class Fit(NamedTuple):
 
 
 # Fitted by benchmarks/routing_fit.py. Each gives the logarithm of odds: that something fits; that the best is right.
-FITS = Fit(advertised=2.52, topical=1.95, coverage=3.07, name=2.16, score=2.59, lead=0.19, bias=-9.56)
-CLEAR = Fit(advertised=1.22, topical=0.13, coverage=3.49, name=0.89, score=-0.34, lead=1.59, bias=-4.38)
+FITS = Fit(advertised=2.53, topical=1.95, coverage=3.14, name=2.22, score=2.56, lead=0.18, bias=-9.58)
+CLEAR = Fit(advertised=1.22, topical=0.14, coverage=3.46, name=0.92, score=-0.39, lead=1.57, bias=-4.28)
 
 
 def fitting(request: Request, ranked: Sequence[Evidence]) -> list[int]:
@@ -48,7 +47,12 @@ def fitting(request: Request, ranked: Sequence[Evidence]) -> list[int]:
 
 def is_clear(request: Request, ranked: Sequence[Evidence]) -> bool:
     fit = measure(request, ranked, 1)
-    return fit is not None and weighted(CLEAR, fit) >= CLEAR_ODDS and 0 in fitting(request, ranked)
+    return fit is not None and weighted(CLEAR, fit) >= clear_odds(len(ranked)) and 0 in fitting(request, ranked)
+
+
+def clear_odds(rivals: int) -> float:
+    """Five to one, rising to nine on a full shortlist: in a crowd, a lead is more often luck."""
+    return log(5 + rivals / 10)
 
 
 def measure(request: Request, ranked: Sequence[Evidence], leaders: int) -> Fit | None:

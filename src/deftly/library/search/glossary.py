@@ -1,6 +1,8 @@
-"""English for the Chinese words of everyday tasks, so that a Chinese request finds a skill written in English."""
+"""The words of everyday tasks in Chinese and English, so that a request in one finds a skill in the other."""
 
 from functools import cache
+
+from deftly.library.search.words import stems
 
 _ENTRIES = """
     合并 merge combine; 拆分 split; 分割 split segment; 转换 convert; 转成 convert; 转为 convert; 提取 extract;
@@ -65,6 +67,16 @@ def translations(text: str) -> list[tuple[str, list[str]]]:
         return []
     text = text.lower()
     return sorted((entry for entry in _glossary() if entry[0] in text), key=lambda entry: text.index(entry[0]))
+
+
+@cache
+def chinese_by_stem() -> dict[str, list[str]]:
+    """For English stems, the Chinese words that are one term of the index: those of two characters."""
+    entries = [(word, english) for word, group in _glossary() if len(word) == 2 for english in group]
+    found: dict[str, list[str]] = {}
+    for stem, (word, _) in zip(stems([english for _, english in entries]), entries, strict=True):
+        found.setdefault(stem, []).append(word)
+    return found
 
 
 @cache

@@ -37,7 +37,7 @@ class Signals(NamedTuple):
 
 
 # Fitted by benchmarks/routing_fit.py. A score is the logarithm of a skill's odds against the others.
-WEIGHTS = Signals(frequency=3.17, pairs=1.0, phrases=2.46, distinction=1.46, name=1.63)
+WEIGHTS = Signals(frequency=3.18, pairs=1.01, phrases=2.45, distinction=1.47, name=1.63)
 
 
 def weighted(weights: Sequence[float], signals: Sequence[float]) -> float:

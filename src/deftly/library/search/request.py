@@ -4,7 +4,7 @@ from functools import cache
 from math import log
 from typing import NamedTuple
 
-from deftly.library.search.glossary import translations
+from deftly.library.search.glossary import chinese_by_stem, translations
 from deftly.library.search.postings import Postings
 from deftly.library.search.vocabulary import COMMON, SMALL_TALK
 from deftly.library.search.words import is_filler, is_unspaced, stems, words
@@ -26,7 +26,7 @@ class Term(NamedTuple):
     typed: str
     """The request's own word: the same, unless this is its translation."""
     forms: frozenset[str]
-    """The words that count as this one: `merged` and `merging` for `merge`."""
+    """The words that count as this one: `merged`, `merging` and `合并` for `merge`."""
     holders: int
     """How many skills hold it."""
     weight: float
@@ -51,7 +51,11 @@ def parse_request(text: str, postings: Postings, size: int) -> Request:
     by_stem: dict[str, list[tuple[str, str]]] = {}
     for stem, spelling in zip(stems([word for word, _ in spellings]), spellings, strict=True):
         by_stem.setdefault(stem, []).append(spelling)
-    terms = [_term(stem, group, postings, size) for stem, group in list(by_stem.items())[:MAX_TERMS]]
+    # A request with Chinese words of its own has terms for them, and no form may belong to two terms.
+    chinese = {} if any(map(is_unspaced, typed)) else chinese_by_stem()
+    terms = [
+        _term(stem, group, chinese.get(stem, []), postings, size) for stem, group in list(by_stem.items())[:MAX_TERMS]
+    ]
     sequence = typed + [english for english, _ in glossed]
     return Request(sequence, sorted(terms, key=lambda term: sequence.index(term.word)))
 
@@ -60,15 +64,14 @@ def _from_both_ends(sequence: list[str]) -> list[str]:
     return [word for ends in zip(sequence, reversed(sequence), strict=True) for word in ends]
 
 
-def _term(stem: str, spellings: list[tuple[str, str]], postings: Postings, size: int) -> Term:
+def _term(stem: str, spellings: list[tuple[str, str]], chinese: list[str], postings: Postings, size: int) -> Term:
     word, typed = spellings[0]
-    forms = frozenset([*(spelling for spelling, _ in spellings), *_inflections(stem, postings)])
+    forms = frozenset([*(spelling for spelling, _ in spellings), *_inflections(stem, postings), *chinese])
     holders = postings.count("text", forms)
     small_talk, common = stem in _stems_of(SMALL_TALK), stem in _stems_of(COMMON)
     imagined = _IMAGINED_SKILLS * (_GENERIC_SHARE if small_talk or common else _OTHER_SHARE)
-    weight = log((size + _IMAGINED_SKILLS) / (holders + imagined)) * (
-        _DISCOUNT if word != typed or is_unspaced(word) else 1
-    )
+    discount = _DISCOUNT if word != typed or is_unspaced(word) else 1
+    weight = discount * log((size + _IMAGINED_SKILLS) / (holders + imagined))
     return Term(word, typed, forms, holders, weight, small_talk, common)
 
 

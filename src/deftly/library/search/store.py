@@ -18,8 +18,9 @@ from deftly.files import write_atomically
 from deftly.library.search.content import Content
 from deftly.library.search.postings import Postings
 
+_TANTIVY = tantivy.__version__  # type: ignore[attr-defined]
 # Raise the number with any change to what is indexed, or how.
-_SIGNATURE = f"deftly index 2, {tantivy.__version__}, marshal {marshal.version}\n".encode()
+_SIGNATURE = f"deftly index 2, {_TANTIVY}, marshal {marshal.version}\n".encode()
 _LOCK_SECONDS = 20
 _CHUNK_BYTES = 1 << 18
 _VACANT = ""
