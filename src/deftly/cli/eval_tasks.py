@@ -93,9 +93,8 @@ def command(
     )
     runner, planned = trials.runner(), task_trials(conditions, tasks, new, old, runs)
     judging = Judge(runner, grader, conditions, read_checks(skill, tasks))
-    plan = runner.plan(trial for _, trial in planned)
-    plan = plan.plus(judging.estimate([run.task for run, _ in planned], blind) * (1 - plan.stored / plan.trials))
-    shared.announce(runner, plan, dry_run, as_json, ", grading included")
+    plan = judging.with_grading(runner.plan(trial for _, trial in planned), [run.task for run, _ in planned], blind)
+    shared.announce(runner, plan, dry_run, as_json)
     report = shared.run(runner, lambda: evaluate_tasks(judging, planned, blind=blind))
     models = {"executor_model": worker.spec, "analyzer_model": grader.spec}
     folder, benchmark = results.save_tasks(skill, report, **models, against=against)

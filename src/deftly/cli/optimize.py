@@ -81,7 +81,13 @@ def command(
     found = shared.run(runner, lambda: optimizer.optimize(rounds))
 
     results = Results.of(skill, out)
-    saved = results.save(OPTIMIZATION, skill, {"model": label, "trials": shared.account(runner), **found.as_json()})
+    # A description that --apply replaced can be found here, whatever runs come after.
+    last = results.read(OPTIMIZATION) or {"earlier_descriptions": [], "original": skill.description}
+    earlier = [
+        each for each in dict.fromkeys([*last["earlier_descriptions"], last["original"]]) if each != skill.description
+    ]
+    about = {"model": label, "trials": shared.account(runner), "earlier_descriptions": earlier}
+    saved = results.save(OPTIMIZATION, skill, about | found.as_json())
     failure: DeftlyError | None = None
     if found.before.undecided or found.after.undecided:
         failure = shared.no_score(runner, "held-out queries without a verdict")

@@ -124,10 +124,10 @@ def trial_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_trials
 
 
-def announce(runner: "Runner", plan: "Plan", dry_run: bool, as_json: bool, aside: str = "") -> None:
+def announce(runner: "Runner", plan: "Plan", dry_run: bool, as_json: bool) -> None:
     """Ends the command if that is all that was asked for."""
     stored = f", {plan.stored:,} of them stored" if plan.stored else ""
-    line = f"Up to {counted(plan.trials, 'trial')}{stored}: about {plan.cost}{aside}. The cap is {runner.purse}."
+    line = f"Up to {counted(plan.trials, 'trial')}{stored}: about {plan.cost}. The cap is {runner.purse}."
     if not dry_run:
         return output.note(line, dim=True)
     if as_json:

@@ -80,7 +80,9 @@ async def revise(runner: Runner, model: ModelName, iteration: Path) -> Revision:
     answer = await runner.require(
         Question(model, prompt, partial(_read_revision, body), max_tokens=_LONGEST_BODY_TOKENS)
     )
-    return Revision(file, before, with_body(before, file, answer.value))
+    revision = Revision(file, before, with_body(before, file, answer.value))
+    write_atomically(iteration / "revision.diff", f"{revision.diff}\n".encode())
+    return revision
 
 
 def _read_skill(name: str, text: str) -> tuple[str, str]:
@@ -123,11 +125,12 @@ def _read_revision(old: str, text: str) -> str:
     found = re.search(r"<revised>(.*)</revised>", text, re.DOTALL)
     if not found or not (body := found[1].strip()):
         raise ValueError("There is no text between <revised> and </revised>.")
-    if body.startswith("---\n"):
+    body = re.sub("\r\n?", "\n", body.encode(errors="replace").decode())
+    if body.lstrip("\ufeff").lstrip().startswith("---"):
         raise ValueError("It starts with a header. Give the instructions alone.")
     if body == old.strip():
         raise ValueError("It changes nothing.")
-    return _without_new_commands(body.encode(errors="replace").decode(), old) + "\n"
+    return _without_new_commands(body, old) + "\n"
 
 
 def _without_new_commands(body: str, old: str) -> str:

@@ -22,7 +22,8 @@ _USUAL_REPLY_TOKENS = 150
 
 _SYSTEM = agent_prompts.SYSTEM.format(project=prompts.TRIAL_PROJECT)
 _TOOLS = list(BUILT_IN.values())
-_FRAME = _SYSTEM + json.dumps(_TOOLS)
+FRAME = _SYSTEM + json.dumps(_TOOLS)
+"""In every key, so that results from a deftly that prompts differently are not mixed in."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ class FiringTrial:
     result_type: ClassVar[type[Any]] = Firing
 
     def inputs(self) -> Any:
-        return vars(self), _FRAME
+        return vars(self), FRAME
 
     def estimate(self) -> Cost:
-        text = _FRAME + self.query + "".join(message.text for message in self.opening)
+        text = FRAME + self.query + "".join(message.text for message in self.opening)
         return Cost.of(self.model.spec, Usage(estimate_tokens(text), _USUAL_REPLY_TOKENS))
 
     async def perform(self, site: Site) -> Firing:

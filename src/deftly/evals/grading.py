@@ -10,7 +10,7 @@ from deftly.evals import prompts
 from deftly.evals.assertions import Assertion, Grade, check
 from deftly.evals.folders import Files, as_text, read_files
 from deftly.evals.question import Question, json_in, material, text_at
-from deftly.evals.runner import Runner, each
+from deftly.evals.runner import Plan, Runner, each
 from deftly.evals.spending import Cost
 from deftly.evals.suite import Task
 from deftly.evals.trial import ModelName
@@ -44,10 +44,12 @@ class Judge:
     checks: Files
     """The skill's `evals/`, which only scripts get to see."""
 
-    def estimate(self, runs: Sequence[Task], blind: bool) -> Cost:
-        """`runs` has each task once for each of its runs."""
-        graded = sum(any(assertion.kind == "statement" for assertion in task.assertions) for task in runs)
-        return Cost.of(self.model.spec, _USUAL_QUESTION) * (graded + blind * len(runs))
+    def with_grading(self, plan: Plan, runs: Sequence[Task], blind: bool) -> Plan:
+        """`plan` is of the runs alone, and `runs` has each one's task. Stored runs are taken to be graded already."""
+        kinds = [[assertion.kind for assertion in task.assertions] for task in runs]
+        questions = sum("statement" in own for own in kinds) + blind * len(runs)
+        cost = Cost.of(self.model.spec, _USUAL_QUESTION) * (questions * (1 - plan.stored / plan.trials))
+        return plan.plus(cost, questions + sum(own.count("script") for own in kinds))
 
     async def grade(self, task: Task, work: Work, run: int) -> list[Grade]:
         files = work.workspace(task.files)
@@ -65,6 +67,9 @@ class Judge:
 
     async def compare(self, task: Task, new: Work, old: Work, run: int) -> Preference:
         """The judge sees neither transcript, since those would give the skill away."""
+
+        if (new.answer, new.outputs, new.deleted) == (old.answer, old.outputs, old.deleted):
+            return Preference(0, True, ("The results are identical.",))
 
         async def ask(first: Work, second: Work) -> tuple[int, str]:
             shown = material(**_task(task), A=_result(first), B=_result(second))

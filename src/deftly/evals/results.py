@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 TRIGGERS, OPTIMIZATION, BENCHMARK, FEEDBACK = "triggers.json", "optimization.json", "benchmark.json", "feedback.json"
 ANSWER = "final-answer.md"
-_DELTA_FORMATS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
+_DELTA_FORMATS = {"pass_rate": "+z.2f", "time_seconds": "+z.1f", "tokens": "+z.0f"}
 
 
 def now() -> str:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_FAILURES = 10
 """After this many errors with no answer between them, the setup is at fault and no more trials start."""
+_DOUBT = 10
 
 Value = TypeVar("Value")
 
@@ -31,7 +32,7 @@ class Plan:
     stored: int
     cost: Cost
 
-    def plus(self, cost: Cost, trials: int = 0) -> "Plan":
+    def plus(self, cost: Cost, trials: int) -> "Plan":
         return Plan(self.trials + trials, self.stored, self.cost + cost)
 
 
@@ -133,7 +134,9 @@ class Runner:
         """Sets the trial's likely cost aside, so that those in flight cannot pass the cap together."""
         async with self._room:
             while not self._halted:
-                likely = max(trial.estimate(), self._dearest.get(type(trial), Cost()), key=lambda cost: cost.tokens)
+                # Until one of its kind has finished, the estimate may be far out: near the cap, it goes alone.
+                seen = self._dearest.get(type(trial)) or trial.estimate() * (_DOUBT if self._reserved else 1)
+                likely = max(trial.estimate(), seen, key=lambda cost: cost.tokens)
                 if self.purse.affords(sum(self._reserved.values(), likely)):
                     self._reserved[key] = likely
                     return None

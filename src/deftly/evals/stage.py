@@ -1,6 +1,5 @@
 """The library that trigger trials run among, and its packed form for workers that share no disk."""
 
-import hashlib
 import json
 import pickle
 import tempfile
@@ -15,6 +14,7 @@ from weakref import WeakKeyDictionary
 from deftly.conversation import Conversation, Message
 from deftly.conversation.invocation import check_access
 from deftly.diagnostics import BadFile
+from deftly.evals.store import key_of
 from deftly.files import read_bytes
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.skill import Skill
@@ -71,8 +71,9 @@ class Stage:
     @cached_property
     def digest(self) -> str:
         """Of the first tier, so that editing a body or a script leaves the stored trials good."""
-        offered = [(skill.name, self.library.lines.full_text(skill)) for skill in self.library.offered()]
-        return hashlib.sha256(json.dumps(offered).encode()).hexdigest()
+        lines = self.library.lines
+        offered = [(lines.described(skill), lines.visibility(skill)) for skill in self.library.offered()]
+        return key_of(offered, lines.budget(self.context_window))
 
 
 class PackedStage:

@@ -62,7 +62,14 @@ def read_queries(skill: Skill, given: Sequence[Path] = ()) -> tuple[list[Query],
 
 def read_tasks(skill: Skill, given: Sequence[Path] = (), only: Sequence[str] = ()) -> list[Task]:
     """`only` chooses tasks by id or name. Ids that are not distinct whole numbers become names."""
-    entries = [(path, entry.query, entry.task) for path, entry in _entries(skill, given) if entry.task is not None]
+    found = list(_entries(skill, given))
+    with_tasks = {path for path, entry in found if entry.task is not None}
+    # An entry with no request, in a file of tasks, is a task with a slip in it.
+    entries = [
+        (path, entry.query, entry.task or {})
+        for path, entry in found
+        if entry.task is not None or (not entry.query and path in with_tasks)
+    ]
     if not entries:
         example = '{"evals": [{"id": 1, "prompt": "...", "expectations": ["..."]}]}'
         raise DeftlyError(f"{skill.name} has no test tasks. Write {example} in {_home(skill, given, 'evals')}.")

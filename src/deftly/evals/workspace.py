@@ -18,6 +18,7 @@ from deftly.conversation.events import Diagnosed, Event, unwrapped
 from deftly.diagnostics import DeftlyError
 from deftly.evals import limits, prompts
 from deftly.evals.assertions import Assertion, Grade
+from deftly.evals.firing import FRAME
 from deftly.evals.folders import File, Files, digests, read_files, write_files
 from deftly.evals.spending import Cost
 from deftly.evals.trial import Malformed, ModelName, Site
@@ -40,17 +41,6 @@ def shared_allowance(skill: Skill, *, trusted: bool) -> Allowance:
     return allowance._replace(write=()) if trusted else Allowance(packages=allowance.packages)
 
 
-class _TrialShell(Shell):
-    """Allowances are kept by a skill's place, and a trial's copy is elsewhere, so this shell is handed one."""
-
-    def __init__(self, library: Catalog, hidden: list[str], allowance: Allowance) -> None:
-        super().__init__(library, hidden=hidden)
-        self._given = allowance
-
-    def _allowance(self, skill: Skill | None) -> Allowance:
-        return self._given
-
-
 @dataclass(frozen=True)
 class Conditions:
     """What both arms share."""
@@ -66,7 +56,7 @@ class Conditions:
     hidden: tuple[str, ...] = ()
 
     def inputs(self) -> Any:
-        return vars(self) | {"hidden": ()}
+        return vars(self) | {"hidden": ()}, FRAME
 
     @contextmanager
     def workspace(self, files: Files, version: Version | None = None) -> Iterator[tuple[Catalog, Shell]]:
@@ -79,7 +69,7 @@ class Conditions:
             if version:
                 library = library.under_test(version.install(library.project.with_name("skills")))
             hidden = [path for path in self.hidden if not library.project.is_relative_to(path)]
-            shell = _TrialShell(library, hidden, self.allowance)
+            shell = Shell(library, hidden=hidden, allowance=self.allowance)
             if self.sandboxed and shell.unconfined:
                 raise DeftlyError(f"This needs a sandbox. {shell.unconfined}")
             yield library, shell

@@ -60,5 +60,6 @@ def _field_edit(document: Document, key: str, value: str) -> tuple[int, int, str
         lines.pop()
     start = sum(len(line) + 1 for line in document.text.split("\n", field.line - 1)[:-1])
     note = re.search(r"[ \t]+#[ \t].*$", lines[0]) if len(lines) == 1 else None
-    kept = len(note[0]) if note and note[0].strip() not in str(document.header.get(key)) else 0
+    is_comment = note and field._replace(lines=[lines[0][: note.start()]]).as_typed() == field.as_typed()
+    kept = len(note[0]) if note and is_comment else 0
     return start + field.value_column, start + len("\n".join(lines)) - kept, f" {value}"

@@ -39,21 +39,22 @@ def triggers_in(data: Any, group: str = "", depth: int = 0) -> Iterator[Trigger]
     if isinstance(data, dict) and depth < 2:
         for key, inner in plain_keys(data).items():
             yield from triggers_in(inner, key, depth + 1)
-    for item in data if isinstance(data, list) else ():
-        if isinstance(item, str) and (group in _GROUPS or group == "evals"):
-            item = {"query": item}
-        if isinstance(item, dict) and (trigger := _trigger(plain_keys(item), group)):
-            yield trigger
+    found = [_trigger(item, group) for item in data] if isinstance(data, list) else []
+    if any(found):  # Then an item that is not understood is a slip, and not some other tool's data.
+        yield from (trigger or Trigger("", None) for trigger in found)
 
 
-def _trigger(fields: dict[str, Any], group: str) -> Trigger | None:
+def _trigger(item: Any, group: str) -> Trigger | None:
+    if isinstance(item, str) and (group in _GROUPS or group == "evals"):
+        item = {"query": item}
+    fields = plain_keys(item) if isinstance(item, dict) else {}
     label = next((key for key in _LABEL if key in fields), None)
     has_expectations = any(key in fields for key in _TASK_SIGNS)
     is_task = has_expectations or (group == "evals" and not label)
     keys = _REQUEST if label or is_task or group in _GROUPS else _REQUEST[:2]
     query = next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
     if query is None:
-        return Trigger("", None, fields if is_task else None) if label or group == "evals" else None
+        return Trigger("", None, fields if is_task else None) if label or is_task else None
     # A test task is a request that the skill is meant to handle.
     should_trigger = boolean(fields[label]) if label else _GROUPS.get(group, is_task or None)
     return Trigger(query, should_trigger, fields if is_task else None)
