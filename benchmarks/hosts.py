@@ -177,7 +177,9 @@ async def load(skills, queries, env, clients, seconds):
             await asyncio.sleep(0.1)
 
     try:
+        before = sum(psutil.Process(server.pid).cpu_times()[:2])
         await asyncio.gather(editor(), *map(client, range(clients)))
+        cpu = sum(psutil.Process(server.pid).cpu_times()[:2]) - before
     finally:
         server.terminate()
         await server.wait()
@@ -193,8 +195,17 @@ async def load(skills, queries, env, clients, seconds):
         f"{cuts[98] * 1e3:.0f}",
     ]
     print_table(
-        ["clients", "requests", "edits", "errors", "median ms", "99th ms", f"server MB, each {seconds / 6:g} s"],
-        [[*row, ", ".join(f"{median(span):.0f}" for span in spans if span)]],
+        [
+            "clients",
+            "requests",
+            "edits",
+            "errors",
+            "median ms",
+            "99th ms",
+            "CPU s",
+            f"server MB, each {seconds / 6:g} s",
+        ],
+        [[*row, f"{cpu:.1f}", ", ".join(f"{median(span):.0f}" for span in spans if span)]],
     )
     for error, times in errors.most_common(5):
         print(f"{times} x {error}")

@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from deftly.conversation.invocation import Invocation, Invoker, RunCommands
 from deftly.conversation.messages import Message, Ruling, ToolResult
 
 if TYPE_CHECKING:
     from deftly.conversation.conversation import Conversation, ConversationOptions, Fork
+    from deftly.conversation.invocation import Invocation, Invoker, RunCommands
 else:
 
     def __getattr__(name: str) -> Any:

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
-from deftly.conversation import Message
-from deftly.conversation.invocation import denying_rule
 from deftly.conversation.matches import CANDIDATES, matches_message
+from deftly.conversation.messages import Message
 from deftly.diagnostics import DeftlyError
 from deftly.files import decode, is_within
 from deftly.hosts.claude_code.session import Session
@@ -51,14 +50,14 @@ def matches_for(
     library: Catalog, prompt: str, session: Session, context_window: int = DEFAULT_WINDOW
 ) -> Message | None:
     """The skills that fit, that Claude Code can invoke, and that it has not been told of, by their names there."""
-    host = ClaudeCode(library, as_installed=True)
+    host = ClaudeCode(library, as_installed=library.origins[0].scope == "given")
 
     def may_suggest(skill: Skill) -> bool:
         name = host.name(skill)
         if name is None or (skill.paths and name not in session.named):
             return False
         there = skill._replace(name=name)
-        return host.lines.visibility(there) == "on" and not denying_rule(there, library.settings.deny)
+        return host.lines.visibility(there) == "on" and not _is_denied(there, library)
 
     def unseen() -> Iterator[Skill]:
         for match in library.index.fitting(prompt, CANDIDATES, may_suggest):
@@ -73,3 +72,11 @@ def matches_for(
 
 def reply(message: Message) -> dict[str, Any]:
     return {"hookSpecificOutput": {"hookEventName": EVENT, "additionalContext": message.text}}
+
+
+def _is_denied(skill: Skill, library: Catalog) -> bool:
+    if not library.settings.deny:
+        return False
+    from deftly.conversation.invocation import denying_rule  # It brings the renderer, which is slow to import.
+
+    return denying_rule(skill, library.settings.deny) is not None

@@ -18,9 +18,6 @@ from deftly.hosts.mcp import extension, tools
 from deftly.hosts.mcp.shelf import Shelf
 from deftly.library import Catalog
 
-_WORKERS = 4
-"""Enough that a long page holds nobody up. More would only queue for the interpreter, and take memory."""
-
 _Params = TypeVar("_Params")
 _Result = TypeVar("_Result")
 
@@ -28,14 +25,15 @@ _Result = TypeVar("_Result")
 def create_server(library: Catalog, *, local: bool = False) -> Server[Any]:
     """With `local`, clients share this machine's disk, so they are told where a skill's folder is."""
     shelf = Shelf(library, local=local)
-    workers = anyio.CapacityLimiter(_WORKERS)
+    # Requests take turns. Several threads would only hand the interpreter back and forth at each file that they read.
+    worker = anyio.CapacityLimiter(1)
     definitions = tools.definitions()
     schemas = {tool.name: tool.input_schema for tool in definitions}
 
     def handler(answer: Callable[[Shelf, _Params], _Result]) -> Callable[[Any, Any], Awaitable[_Result]]:
         async def handle(context: Any, params: _Params) -> _Result:
             try:
-                return await anyio.to_thread.run_sync(answer, shelf, params, limiter=workers)
+                return await anyio.to_thread.run_sync(answer, shelf, params, limiter=worker)
             except DeftlyError as error:
                 raise MCPError(code=types.INVALID_PARAMS, message=shelf.explain(error)) from error
 

@@ -3,7 +3,6 @@
 import logging
 import time
 from functools import lru_cache
-from threading import Lock
 
 from deftly.conversation import prompts as conversation_prompts
 from deftly.conversation.invocation import Invoker, check_access, denying_rule, variables_for
@@ -23,12 +22,11 @@ _MAX_STALE_SECONDS = 5
 
 
 class Shelf:
-    """With `local`, clients share the server's disk, so they are told where a skill's folder is."""
+    """For one request at a time. With `local`, clients share the disk, so they are told where a skill's folder is."""
 
     def __init__(self, library: Catalog, *, local: bool) -> None:
         self.library, self.local = library, local
-        self._lock = Lock()
-        self._looked_at = self._next_look = 0.0
+        self._next_look = 0.0
         self._skills: list[Skill] = []
         self._served: dict[str, Skill] = {}
         self._served_as: dict[str, str] = {}
@@ -36,11 +34,9 @@ class Shelf:
 
     def served(self, *, now: bool = False) -> dict[str, Skill]:
         """The skills that a model may have, by their names in the extension. `now` insists on a new look."""
-        asked_at = time.monotonic()
-        with self._lock:
-            if asked_at >= self._next_look or (now and asked_at > self._looked_at):
-                self._look()
-            return self._served
+        if now or time.monotonic() >= self._next_look:
+            self._look()
+        return self._served
 
     def offers(self, skill: Skill) -> bool:
         return skill.name in self._served_as
@@ -86,8 +82,7 @@ class Shelf:
         return served[name] if by == "model" and name in served else self.library.get(name, for_model=True)
 
     def _look(self) -> None:
-        self._looked_at = time.monotonic()
-        library = self.library
+        began, library = time.monotonic(), self.library
         library.refresh()
         deny = library.settings.deny
         skills = [
@@ -102,9 +97,7 @@ class Shelf:
         for found in self._known - known:
             report(found)
         # Looks are spaced by their own cost: milliseconds apart for a small library, seconds for ten thousand skills.
-        self._next_look = time.monotonic() + min(
-            (time.monotonic() - self._looked_at) * _LOOKS_APART, _MAX_STALE_SECONDS
-        )
+        self._next_look = time.monotonic() + min((time.monotonic() - began) * _LOOKS_APART, _MAX_STALE_SECONDS)
 
 
 @lru_cache(maxsize=1024)
