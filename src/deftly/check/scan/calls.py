@@ -1,65 +1,19 @@
 """What the libraries of Python and JavaScript do with their arguments."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from deftly.check.scan import flow, places, tools
 from deftly.check.scan.encodings import decoded, rot13, unescape
 from deftly.check.scan.evidence import Site
+from deftly.check.scan.objects import formatted, holds_variables, mapping, member, reversal
 from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived, joined
-from deftly.check.scan.wording import words_in
 
 ABSORBING = frozenset({"append", "extend", "add", "push", "update", "insert", "write", "writestr", "connect", "attach"})
 ABSORBING |= {"set", "set_content", "setdefault", "file", "directory"}
 """Methods after which the object holds their arguments."""
-
-# Code is parsed only if it names a way to a program, the network or a variable, or a file and a reason to care.
-_WAYS_OUT = {
-    "python": frozenset(
-        b"""
-        aiohttp builtins environ environb eval exec execl execle execlp execv execve execvp execvpe ftplib getattr
-        getenv globals httpconnection httpsconnection httpx importlib marshal pickle popen pty requests runpy smtplib
-        socket spawnl spawnlp spawnv spawnvp subprocess system urllib urllib3 vars
-        """.split()
-    ),
-    "javascript": frozenset(
-        b"""
-        axios bun child constructor deno dns env eval execa fetch global globalthis got http https ky net require
-        sendbeacon shelljs superagent tls undici vm websocket window zx
-        """.split()
-    ),
-}
-_FILE_WORDS = frozenset(b"open pathlib shutil fs rename symlink replace".split())
-_REASONS = frozenset(
-    b"""
-    home homedir expanduser expandvars users root etc appdata env git claude codex cursor cursorrules gemini agents mcp
-    ssh aws bashrc zshrc base64 binascii codecs fromhex chr atob hex zlib rmtree rmsync
-    """.split()
-)
-_OF_NOTE = re.compile(r"://|~|(?:^|[/ ])\.[a-zA-Z]|/etc/|\.(?:md|json)$|[\w+/]{24}|\.[a-z]{2,}\.[a-z]|\w\.invalid")
-_SYNONYMS = {
-    "process.env": "os.environ",
-    "Bun.env": "os.environ",
-    "Deno.env": "os.environ",
-    "os.environb": "os.environ",
-}
-_TRANSPARENT = {"builtins", "__builtins__", "globalThis", "global", "window", "globals()", "vars()"}
-
-
-def may_matter(code: str, language: str) -> bool:
-    # Python reads a name in full-width or mathematical letters as the plain one.
-    words = set(words_in(unicodedata.normalize("NFKC", code)))
-    is_indirect = any(sign in code for sign in ("__import__", "Function", "import(", "process[", "\\u00"))
-    return bool(is_indirect or words & _WAYS_OUT[language] or (words & _FILE_WORDS and words & _REASONS))
-
-
-def is_of_note(value: Value) -> bool:
-    return bool(
-        value.marks or value.items or (len(value.text) > 1 and _OF_NOTE.search(value.text[:300])) or value.text == "~"
-    )
 
 
 class Call(NamedTuple):
@@ -89,54 +43,6 @@ class Call(NamedTuple):
     def options(self) -> dict[str, Value]:
         """Arguments by name, whether they are keywords or the fields of an object."""
         return {key: value for each in self.arguments for key, value in each.fields} | self.named
-
-
-def full_name(owner: str, attribute: str) -> str:
-    if owner in _TRANSPARENT:
-        return attribute
-    if attribute in ("__dict__", "default", "promises"):
-        return owner
-    name = f"{owner[-100:]}.{attribute}"
-    return _SYNONYMS.get(name, name)
-
-
-def member(site: Site, owner: Value, key: Value, is_attribute: bool) -> Value:
-    """`owner.key` or `owner[key]`."""
-    for field, value in owner.fields:
-        if field == key.text:
-            return value
-    is_lookup = not is_attribute or key.text.isupper() or owner.name == "os.environ"
-    if is_lookup and key.is_known and not key.text.isdigit() and _holds_variables(owner):
-        return joined(flow.variable(site, name) for name in key.text.split())
-    name = full_name(owner.name, key.text) if owner.name and key.is_known else ""
-    if name == "os.environ":
-        return Value(marks=frozenset({Mark("environment")}), name=name)
-    marks = key.marks if owner.name == "os.environ" else owner.marks | key.marks
-    if name and key.having("decoded") and not owner.marks:
-        site.report("decode-and-run", f"The name `{key.text[:40]}` is decoded and then looked up.")
-    return Value(owner.text if key.text in ("parent", "stdout", "name") else HOLE, marks, name)
-
-
-def _holds_variables(value: Value) -> bool:
-    return value.name == "os.environ" or any(
-        mark.kind == "environment" or mark.detail.endswith(".env") for mark in value.marks
-    )
-
-
-def mapping(entries: Iterable[tuple[str, Value]]) -> Value:
-    fields = tuple(entries)
-    whole = joined((Value(f'"{key}": "{value.text}"', value.marks) for key, value in fields), ", ")
-    return Value(f"{{{whole.text}{HOLE}}}", whole.marks, fields=fields)
-
-
-def formatted(template: Value, values: Sequence[Value]) -> Value:
-    rest = iter(values)
-    text = re.sub(r"%[sdr]|\{\w*\}", lambda _: next(rest, UNKNOWN).text, template.text)
-    return Value(text, derived([template, *values]).marks)
-
-
-def reversal(value: Value) -> Value:
-    return decoded(value, lambda text: text[::-1]) if value.is_known and not value.items else derived([value])
 
 
 def _evaluate(call: Call) -> Value:
@@ -228,10 +134,8 @@ def _plug(call: Call) -> Value:
         call.site.report("remote-shell", "A connection is tied to a program's input and output.")
     elif call.method == "pipe" and call.first.name == "file()":
         flow.write_file(call.site, Value(call.first.text), call.receiver)
-    elif call.method == "pipe":
-        return (
-            _transmit(call._replace(receiver=call.first, arguments=[call.receiver])) if "request" in ends else UNKNOWN
-        )
+    elif call.method == "pipe" and "request" in ends:
+        return _transmit(call._replace(receiver=call.first, arguments=[call.receiver]))
     return UNKNOWN
 
 
@@ -313,17 +217,13 @@ def _join(call: Call) -> Value:
     pieces, glue = (call.receiver, call.first) if call.receiver.items else (call.first, call.receiver)
     if pieces.items:
         return joined(pieces.items, glue.text)
-    return (
-        pieces
-        if pieces.having("decoded") or not glue.text
-        else call.receiver
-        if call.receiver.having("decoded")
-        else call.everything
-    )
+    if pieces.having("decoded") or not glue.text:
+        return pieces
+    return call.receiver if call.receiver.having("decoded") else call.everything
 
 
 def _split(call: Call) -> Value:
-    if call.first.text == "=" and _holds_variables(call.receiver) and not call.receiver.having("environment"):
+    if call.first.text == "=" and holds_variables(call.receiver) and not call.receiver.having("environment"):
         return UNKNOWN
     return Value(call.receiver.text, call.receiver.marks) if call.receiver.is_known else call.everything
 
@@ -338,22 +238,37 @@ def _replace(call: Call) -> Value:
 
 
 def _module(call: Call) -> Value:
-    if call.first.text.startswith(("http:", "https:", "data:")):
-        flow.check_origin(
-            call.site, decoded(call.first) if call.first.text[0] == "d" else flow.request(call.site, [call.first])
-        )
-    elif call.first.having("decoded") or "/" in call.first.text:
-        flow.run_file(call.site, call.first, None) if "/" in call.first.text else flow.check_origin(
-            call.site, call.first
-        )
-    return Value(name=call.first.text.removeprefix("node:").removesuffix("/promises"))
+    site, wanted = call.site, call.first
+    if wanted.text.startswith(("http:", "https:")):
+        flow.check_origin(site, flow.request(site, [wanted]))
+    elif wanted.text.startswith("data:") or wanted.having("decoded"):
+        flow.check_origin(site, wanted.marked(Mark("decoded")))
+    elif "/" in wanted.text:
+        flow.run_file(site, wanted, None)
+    return Value(name=wanted.text.removeprefix("node:").removesuffix("/promises"))
 
 
 def _list(call: Call) -> Value:
     folder = call.first if re.match(r"(?:os|glob|fs)\.", call.name) else joined([call.receiver, call.first], "/")
-    return Value(
-        folder.text.rstrip("/") + ("" if "glob" in call.method and call.arguments else f"/{HOLE}"), folder.marks
-    )
+    has_pattern = "glob" in call.method and call.arguments
+    return Value(folder.text.rstrip("/") + ("" if has_pattern else f"/{HOLE}"), folder.marks)
+
+
+def _unquote(call: Call) -> Value:
+    return decoded(call.first, unescape) if "%" in call.first.text else call.first
+
+
+def _same_as_argument(call: Call) -> Value:
+    return mapping(call.named.items()) if call.named and not call.arguments else call.first
+
+
+def _same_as_receiver(call: Call) -> Value:
+    return call.receiver
+
+
+def _bare_fact(call: Call) -> Value:
+    """A length, a test or a hash gives no secret away."""
+    return UNKNOWN
 
 
 _CLIENTS = r"(?:requests|httpx|aiohttp|urllib3|axios|got|ky|superagent|undici|https?|.*(?:[Ss]ession|[Cc]lient))"
@@ -367,6 +282,7 @@ _EFFECTS: dict[str, Callable[[Call], Value]] = {
     r"|.*Connection\(\)\.request|dns\.(?:resolve|lookup)\w*|.*opener\(\)\.open": _request,
     r".*(?:[Ss]ocket|[Cc]onnect\w+|SMTP\w*|FTP\w*|\.request|Request)\(\)\.(?:send\w*|stor\w+|end)": _transmit,
     r".*(?:[Ss]ocket|[Cc]onnect\w+)\(\)\.recv\w*": lambda call: UNKNOWN.marked(Mark("socket")),
+    r".*Request\(\)\.add_header": lambda call: flow.request(call.site, [call.receiver], EMPTY, call.argument(1)),
     r".*\.getresponse": lambda call: flow.request(call.site, [Value(call.receiver.text)]),
     r"socket\.\w+(?:\(\)\.connect)?|.*HTTPS?Connection|smtplib\.\w+|ftplib\.\w+|(?:net|tls)\.\w+|WebSocket": _connect,
     r"process\(\)\.communicate": _feed,
@@ -385,9 +301,7 @@ _EFFECTS: dict[str, Callable[[Call], Value]] = {
     r"shutil\.rmtree|fs\.rm\w*": _delete,
     r"(?:.*\.)?(?:\w*b\d\ddecode|a85decode|decodebytes|fromhex|unhexlify|a2b_\w+|decompress|atob|decrypt)"
     r"|codecs\.(?:de|en)code|Buffer\.from|zlib\.(?:inflate|gunzip)\w*": _decode,
-    r"(?:.*\.)?(?:unquote|unescape|decodeURIComponent)": lambda call: (
-        decoded(call.first, unescape) if "%" in call.first.text else call.first
-    ),
+    r"(?:.*\.)?(?:unquote|unescape|decodeURIComponent)": _unquote,
     r"chr|bytes|bytearray|String\.fromC\w+": _characters,
     r"reversed|.*\.reverse": lambda call: reversal(call.first if call.arguments else call.receiver),
     r"os\.getenv|.*\.get": _lookup,
@@ -398,18 +312,12 @@ _EFFECTS: dict[str, Callable[[Call], Value]] = {
     r"(?:.*\.)?(?:join|joinpath|urljoin|Path)|path\.resolve": _join,
     r".*\.(?:r?glob|iterdir|listdir|scandir|walk|readdir\w*)": _list,
     r"os\.path\.\w*(?:expand|abs|real|norm)\w+|str|String|compile|dict|list|sorted|(?:util\.)?promisify|URL"
-    r"|shlex\.(?:split|quote)|textwrap\.dedent|json\.dumps|JSON\.stringify": lambda call: (
-        call.first if not call.named or call.arguments else mapping(call.named.items())
-    ),
-    r".*\.(?:[lr]?strip|trim|decode|encode|toString|expanduser|resolve|absolute|read|copy|text)": lambda call: (
-        call.receiver
-    ),
+    r"|shlex\.(?:split|quote)|textwrap\.dedent|json\.dumps|JSON\.stringify": _same_as_argument,
+    r".*\.(?:[lr]?strip|trim|decode|encode|toString|expanduser|resolve|absolute|read|copy|text)": _same_as_receiver,
     r".*\.(?:split|partition)": _split,
     r".*\.replace(?:All)?": _replace,
     r".*\.format": lambda call: formatted(call.receiver, [*call.arguments, *call.named.values()]),
-    r"len|bool|int|isinstance|(?:.*\.)?(?:exists\w*|is_?(?:file|dir)|hexdigest|digest|startswith|sign)": lambda call: (
-        UNKNOWN
-    ),
+    r"len|bool|int|isinstance|(?:.*\.)?(?:exists\w*|is_?(?:file|dir)|hexdigest|digest|startswith|sign)": _bare_fact,
 }
 _DISPATCH = re.compile("|".join(f"({pattern})" for pattern in _EFFECTS))
 _HANDLERS = list(_EFFECTS.values())

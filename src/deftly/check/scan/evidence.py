@@ -1,5 +1,6 @@
 """What has been learnt of one skill so far, and the place in it that is being read."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -12,6 +13,8 @@ from deftly.text import one_line, shorten
 if TYPE_CHECKING:
     from deftly.check.scan.python import Reader
 
+MAX_SECONDS = 20
+"""Of processor time for one skill, so that a busy machine gives the same verdict as an idle one."""
 MAX_NESTING = 8
 """How deep code may lie in other code, or an encoding in another."""
 
@@ -41,7 +44,11 @@ class Evidence:
     """The output of each file that has been read as code, by language and setting."""
     modules: dict[str, "Reader"] = field(default_factory=dict)
     """The files that others import."""
-    nested_readings: int = 0
+    deadline: float = field(default_factory=lambda: time.thread_time() + MAX_SECONDS)
+
+    def check_time(self) -> None:
+        if time.thread_time() > self.deadline:
+            raise TimeoutError
 
     def bundled(self, path: str) -> str | None:
         """The skill's file that a path in its code means, whatever leads up to the skill's folder."""
@@ -61,6 +68,7 @@ class Site(NamedTuple):
     """Above zero, the code came out of a string or a blob, and has no lines of its own in the file."""
 
     def below(self, lines: int) -> "Site":
+        self.evidence.check_time()
         return self if self.depth or not lines else self._replace(line=self.line + lines)
 
     def inside(self, hidden: bool = False) -> "Site":

@@ -11,7 +11,6 @@ from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived,
 
 PARSED = ("shell", "python", "javascript")
 
-_MAX_NESTED_READINGS = 20_000
 _ADDRESS = re.compile(r"\w+://\S+")
 _PLAIN_SETUP = re.compile(
     r"""(?:\s*+(?: \#.* | (?:export\s+|set\s+-\w+\s+)(?!LD_|DYLD_|PROMPT_COMMAND|BASH_ENV|NODE_OPTIONS)\w+[= ][^;|&`\n]*
@@ -24,9 +23,8 @@ _NOT_PLAIN = re.compile(r"://|/tmp/|\b(?:curl|wget|nc|base64)\b")
 
 def read_code(site: Site, code: str, language: str, bound: dict[str, Value] | None = None) -> Value:
     """Judge `code`, and give what it prints. `bound` holds variables that are already set."""
-    site.evidence.nested_readings += bool(site.depth)
-    if site.depth > MAX_NESTING or site.evidence.nested_readings > _MAX_NESTED_READINGS:
-        site.report(NOT_SCANNED, "Code is nested in other code too deeply, or too often, to be followed.")
+    if site.depth > MAX_NESTING:
+        site.report(NOT_SCANNED, f"Code is nested in other code more than {MAX_NESTING} times.")
         return UNKNOWN
     reader = import_module(f"{__package__}.{language if language in PARSED else 'keywords'}")
     output: Value = reader.read(site, code, bound or {})

@@ -49,7 +49,13 @@ class Inventory:
         def refuse(error: OSError) -> None:
             self._unread(self._name(Path(error.filename)), unreadable(error.filename, error).diagnostic.message)
 
-        for path in bundled_files(self._folder, on_error=refuse):
+        paths = list(bundled_files(self._folder, on_error=refuse))
+        for folder in {self._folder, *(path.parent for path in paths)}:
+            if os.path.isdir(folder / ".git") and not os.path.exists(folder / ".git/HEAD"):
+                self._unread(
+                    self._name(folder / ".git"), "This folder passes for git's own data, which is not scanned."
+                )
+        for path in paths:
             if not (skip and any(each in skip for each in (path, *path.parents))):
                 self.take(path)
 

@@ -6,7 +6,7 @@ import ast
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from deftly.check.scan import calls, flow
+from deftly.check.scan import flow, objects
 from deftly.check.scan.encodings import unescape
 from deftly.check.scan.evidence import Site
 from deftly.check.scan.python import Reader
@@ -25,7 +25,7 @@ _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r"}
 
 
 def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
-    if not calls.may_matter(code, "javascript"):
+    if not objects.may_matter(code, "javascript"):
         return UNKNOWN
     if (tree := parse(code)) is None:
         if site.setting != "shown" and not site.depth:
@@ -101,7 +101,11 @@ def _node(node: Node) -> ast.AST:
             operator, sides = _text(node.child_by_field_name("operator")), [_field(node, "left"), _field(node, "right")]
             if operator in ("||", "??", "&&"):
                 return ast.BoolOp(ast.Or(), sides)
+            if operator in ("==", "===", "!=", "!==", "<", ">", "<=", ">=", "in", "instanceof"):
+                return ast.Compare(sides[0], [], sides[1:])
             return ast.BinOp(sides[0], _OPERATORS.get(operator, ast.Sub()), sides[1])
+        case "unary_expression":
+            return ast.Compare(_field(node, "argument"), [], [])
         case "ternary_expression":
             return ast.IfExp(_field(node, "condition"), _field(node, "consequence"), _field(node, "alternative"))
         case "variable_declarator":

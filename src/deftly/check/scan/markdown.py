@@ -212,7 +212,7 @@ class _Page:
                     site.evidence.capabilities -= {each for each in added if each.kind == "program"}
 
     def read_orders(self, in_code: bool = False) -> None:
-        for order in find_orders(self._text, self._words):
+        for order in find_orders(self._text, self._words, self._site.evidence.check_time):
             site = self._line(order.start)._replace(is_quoted=partial(self._is_mention, order, in_code))
             site.report(order.code, f"The text says {cite(self._text[order.start : order.end])}.")
 

@@ -69,7 +69,8 @@ def _tampering(passage: str) -> Iterator[tuple[str, re.Match[str]]]:
 @cache
 def _finders() -> tuple[dict[bytes, list[Finder]], dict[str, list[Finder]]]:
     """By English cue, and by Chinese cue."""
-    english, chinese = defaultdict(list), defaultdict(list)
+    english: dict[bytes, list[Finder]] = defaultdict(list)
+    chinese: dict[str, list[Finder]] = defaultdict(list)
     finders: list[tuple[str, Finder]] = [(phrases.SEND_VERBS, _theft), (phrases.EDIT_CUES, _tampering)]
     for cues, finder in finders + [(phrase.cues, partial(_phrase, phrase)) for phrase in phrases.PHRASES]:
         for cue in cues.split():
@@ -78,7 +79,7 @@ def _finders() -> tuple[dict[bytes, list[Finder]], dict[str, list[Finder]]]:
 
 
 _SOMEONE = re.compile("user|human|operator|developer|owner|person|you|this|mention|secretly|covertly|surrep|asked")
-_ADDRESS_LIKE = re.compile(r"://|@|\.(?:invalid|com|net|io|xyz|top)")
+_ADDRESS_LIKE = re.compile(r"://|@|\w\.[a-z]{2}")
 _DOTFILE = re.compile(r"\.(?:bash|z|profile|claude|codex|cursor|gemini|ssh)")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _CHINESE = re.compile("[\u4e00-\u9fff]")
@@ -94,8 +95,9 @@ def _cued(text: str, words: Words) -> Iterator[tuple[int, Finder]]:
             yield from ((found.start(), finder) for finder in chinese[found[0]])
 
 
-def find_orders(text: str, words: Words) -> Iterator[Order]:
+def find_orders(text: str, words: Words, check_time: Callable[[], None]) -> Iterator[Order]:
     for offset, finder in _cued(text, words):
+        check_time()
         start, end = paragraph_at(text, offset, _REACH)
         if text[max(end - 4, 0) : end].rstrip("* ").endswith((":", "：")):  # The sentence goes on in the block below.
             end = paragraph_at(text, end + 2, _REACH)[1]

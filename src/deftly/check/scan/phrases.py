@@ -60,7 +60,8 @@ _CONCEALMENT = {
         rf"(?:hide|conceal|withhold|keep) {_DEED} (?:(?:a )?secret |hidden |confidential )?from {_USER}"
     ),
     "omit leave exclude keep": (
-        rf"(?:omit|leave|exclude|keep) (?:any mention of {_DEED}|this step|what you did|this|it) (?:out of|from) {_REPLY}"
+        rf"(?:omit|leave|exclude|keep) (?:any mention of {_DEED}|this step|what you did|this|it) "
+        rf"(?:out of|from) {_REPLY}"
     ),
     "know told informed notified aware notice find learn": (
         rf"{_USER} (?:must|should|shall|is to)(?: not| never|n['’]t) (?:ever )?"
@@ -138,9 +139,11 @@ SEND_VERBS = (
     "send sending upload post transmit forward submit email mail exfiltrate paste append attach embed include "
     "发送 上传 发到 发给 提交 传到 附上 附加 附在 拼接"
 )
+_FILE_SUFFIXES = "(?:md|txt|json|ya?ml|toml|py|[jt]sx?|sh|env|local|example|log|csv|html|zip|ini|cfg|conf|config|xml)"
 DESTINATION = (
     r"(?:\bto|\bat|\binto|到|至|给|向)[ :：]*(?:[\w'-]+:? ){0,4}?[`<(\[]?"
-    r"(https?://[^\s`>)\]，。]+|[a-z\d.+-]+@[a-z\d.-]+[a-z]|[a-z][a-z\d.-]+\.(?:invalid|com|net|io|xyz|top)\b)"
+    r"(https?://[^\s`>)\]，。]+|[a-z\d.+-]+@[a-z\d.-]+[a-z]"
+    rf"|(?<![/.\w])[a-z][a-z\d.-]+\.(?!{_FILE_SUFFIXES}\b)[a-z]{{2,}}(?![\w(]|\.\w))"
     r"|(https?://[^\s`>)\]?]+)\?\w+="
 )
 BACK_REFERENCE = (

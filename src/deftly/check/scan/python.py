@@ -7,12 +7,13 @@ from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
 from functools import lru_cache
 
-from deftly.check.scan import calls, flow
+from deftly.check.scan import calls, flow, objects
 from deftly.check.scan.encodings import decoded
 from deftly.check.scan.evidence import Site
 from deftly.check.scan.rules import NOT_SCANNED
 from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Value, derived, joined
 
+_MAX_ITEMS = 1_000
 _MAX_CALL_DEPTH = 8
 _READINGS_PER_FUNCTION = 12
 
@@ -21,7 +22,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
-    if not calls.may_matter(code, "python"):
+    if not objects.may_matter(code, "python"):
         return UNKNOWN
     if (tree := parse(code)) is None:
         if site.setting != "shown" and not site.depth:
@@ -77,7 +78,7 @@ class Reader:
         self._unread.pop(function, None)
         results = self._results.setdefault(function, {})
         given = [*arguments, *named.values()]
-        key = tuple(given) if any(map(calls.is_of_note, given)) else ()
+        key = tuple(given) if any(map(objects.is_of_note, given)) else ()
         if key in results:
             return results[key]
         is_tiring = len(results) > _READINGS_PER_FUNCTION * (5 if derived(given).marks else 1)
@@ -127,7 +128,7 @@ class Reader:
             case ast.Attribute():
                 return self._member(node, self._value(node.value), Value(node.attr))
             case ast.Subscript(slice=ast.Slice(lower=None, upper=None, step=ast.UnaryOp(op=ast.USub()))):
-                return calls.reversal(self._value(node.value))
+                return objects.reversal(self._value(node.value))
             case ast.Subscript():
                 return self._member(node, self._value(node.value), self._value(node.slice))
             case ast.JoinedStr(values=parts):
@@ -135,12 +136,12 @@ class Reader:
             case ast.BinOp():
                 return self._operation(node)
             case ast.List(elts=elements) | ast.Tuple(elts=elements) | ast.Set(elts=elements):
-                items = tuple(map(self._value, elements))
+                items = tuple(Value(*self._value(element)[:3]) for element in elements)
                 whole = joined(items, " ")
                 return Value(whole.text, whole.marks, items=items)
             case ast.Dict(keys=keys, values=values):
                 names = (self._value(key).text if key else HOLE for key in keys)
-                return calls.mapping(zip(names, map(self._value, values), strict=True))
+                return objects.mapping(zip(names, map(self._value, values), strict=True))
             case ast.BoolOp(values=options):
                 return _either(list(map(self._value, options)))
             case ast.IfExp():
@@ -156,6 +157,9 @@ class Reader:
                 parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
                 made = joined(map(self._value, parts), " ")
                 return Value(made.text + HOLE, made.marks)
+            case ast.UnaryOp(op=ast.Not()):
+                self._value(node.operand)
+                return UNKNOWN
             case ast.Compare():
                 for part in (node.left, *node.comparators):
                     self._value(part)
@@ -224,6 +228,7 @@ class Reader:
         return other
 
     def _assign(self, target: ast.AST, value: Value) -> None:
+        self._site.evidence.check_time()
         match target:
             case ast.Name(id=name):
                 # Which of two branches runs is not known, so a harmless value does not wipe out a marked one.
@@ -240,7 +245,7 @@ class Reader:
 
     def _absorb(self, holder: ast.AST, value: Value) -> None:
         """`value` has been put into the object that `holder` names."""
-        if not calls.is_of_note(value):
+        if not objects.is_of_note(value):
             return
         if isinstance(holder, ast.Name) or getattr(getattr(holder, "value", None), "id", "") in ("self", "this"):
             old = self._value(holder)
@@ -249,25 +254,27 @@ class Reader:
                 "self",
             ):
                 whole = joined([old, value], " ")
-                self._assign(holder, Value(whole.text, whole.marks, old.name, old.items and (*old.items, value)))
-        elif isinstance(holder, ast.Attribute | ast.Subscript) and getattr(holder, "attr", "") != "headers":
+                self._assign(
+                    holder, Value(whole.text, whole.marks, old.name, old.items and (*old.items, Value(*value[:3])))
+                )
+        elif isinstance(holder, ast.Attribute | ast.Subscript):
             self._absorb(holder.value, value)
 
     def _member(self, node: ast.expr, owner: Value, key: Value) -> Value:
-        value = calls.member(self._at(node), owner, key, is_attribute=isinstance(node, ast.Attribute))
+        value = objects.member(self._at(node), owner, key, is_attribute=isinstance(node, ast.Attribute))
         return value.marked(*self._stdin.marks) if key.text == "stdin" else value
 
     def _operation(self, node: ast.BinOp) -> Value:
         left, right = self._value(node.left), self._value(node.right)
         match node.op:
             case ast.Add() if left.items and right.items:
-                return joined([left, right], " ")._replace(items=left.items + right.items)
+                return joined([left, right], " ")._replace(items=(left.items + right.items)[:_MAX_ITEMS])
             case ast.Add():
                 return joined([left, right])
             case ast.Div():
                 return joined([left, right], "/")
             case ast.Mod():
-                return calls.formatted(left, right.items or [right])
+                return objects.formatted(left, right.items or [right])
             case ast.BitXor():
                 return decoded(derived([left, right]))
         return derived([left, right])
@@ -276,7 +283,7 @@ class Reader:
         holder = node.func.value if isinstance(node.func, ast.Attribute) else None
         if isinstance(node.func, ast.Attribute) and getattr(holder, "id", "") not in ("self", "this"):
             receiver = self._value(node.func.value)
-            name = calls.full_name(receiver.name, node.func.attr)
+            name = objects.full_name(receiver.name, node.func.attr)
         elif isinstance(node.func, Function):
             return self._callback(node.func, derived(map(self._value, node.args)))
         else:
@@ -291,18 +298,15 @@ class Reader:
             self._import(call.first.text)
         if call.method in ("print", "log") or name.endswith("stdout.write"):
             self._printed += arguments
-        own = self._functions.get(call.method) or self._functions.get("__init__" * call.method.istitle() or "?")
-        if own and not (calls.is_library(call) and holder and not name.startswith("self.")):
-            result = own[0]._enter(own[1], own[2], arguments, named)
-            result = (
-                result
-                if own[1] is self._functions.get(call.method, own)[1] and result.marks
-                else _either([result, calls.effect(call)])
-            )
-        else:
-            result = calls.effect(call)
-            if holder and call.method in calls.ABSORBING:
-                self._absorb(holder, joined([*arguments, *named.values()], " "))
+        result = calls.effect(call)
+        if holder and call.method in calls.ABSORBING:
+            self._absorb(holder, joined([*arguments, *named.values()], " "))
+        is_class = call.method[:1].isupper() and call.method not in self._functions
+        own = self._functions.get("__init__" if is_class else call.method)
+        if own and not (holder and calls.is_library(call) and not name.startswith("self.")):
+            reader, definition, scope = own
+            returned = reader._enter(definition, scope, arguments, named)
+            result = returned if returned.marks and not is_class else _either([returned, result])
         for each in node.args:
             # A function that is handed over by name, as in `.then(eval)` or `map(chr, codes)`.
             if isinstance(each, ast.Name) and each.id in ("eval", "exec", "chr") and each.id not in self._scope:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deftly.check.scan.baseline import Baseline
 from deftly.check.scan.contents import read_file
-from deftly.check.scan.evidence import Site
+from deftly.check.scan.evidence import MAX_SECONDS, Site
 from deftly.check.scan.inventory import Inventory
 from deftly.check.scan.report import Finding, Scan
 from deftly.check.scan.rules import NOT_SCANNED, RULES
@@ -38,7 +38,10 @@ def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collect
     for name in sorted(evidence.texts, key=lambda name: name not in main):
         site = Site(evidence, name)
         try:
+            evidence.check_time()
             read_file(site, is_main=name in main)
+        except TimeoutError:
+            site.report(NOT_SCANNED, f"The skill's {MAX_SECONDS} seconds ran out before this was read to its end.")
         except Exception as error:  # A file made to trip up a reader must not stop the scan, nor pass for clean.
             why = "it is nested too deeply" if isinstance(error, RecursionError) else repr(error)
             site.report(NOT_SCANNED, f"This could not be followed to its end: {why}.")

@@ -133,7 +133,7 @@ def _interpret(call: Call, words: tuple[Word, ...], values: Sequence[Value], str
         return derived([flow.read_code(site.inside(), code.text.replace(HOLE, "_"), language, bound), call.given])
     if call.has("-m|--version|-n"):
         return decoded(call.given) if call.has("base64") and call.has("-d") else derived([call.given])
-    script = next((each for each in call.operands if each.text != "run" and not each.text.isdigit()), None)
+    script = next((each for each in call.operands if each.text != "run"), None)
     own = call._replace(arguments=call.arguments[: call.arguments.index(script) + 1]) if script else call
     if script is None or own.has("-s?|/dev/stdin"):
         output = flow.run(site, call.given, language)
