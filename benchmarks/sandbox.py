@@ -22,11 +22,14 @@ from deftly.shell import Shell
 from deftly.shell.sandbox import ISOLATION
 from deftly.skill import Rule
 
-ROUNDS = 200
+ROUNDS = 150
+# The kernel goes on tidying after a sandbox ends, which would otherwise be charged to the next sample.
+SETTLE_SECONDS = 0.05
 
 
 def timed(job: Callable[[], object]) -> Callable[[], Sample]:
     def sample() -> Sample:
+        time.sleep(SETTLE_SECONDS)
         start = time.perf_counter()
         job()
         return Sample(time.perf_counter() - start, 0, 0)

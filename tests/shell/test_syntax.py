@@ -76,7 +76,8 @@ def test_a_word_that_only_looks_special_is_literal(word):
         "a {PATH}>/dev/null",
         "a <<E |\nE\nb\nc\nE\n",
         "a <<EOF\nno end",
-        "$(" * 500 + ")" * 500,
+        pytest.param("$(" * 500 + ")" * 500, id="deep"),
+        pytest.param("a | " * 50_000 + "a", id="long"),
     ],
 )
 def test_what_cannot_be_followed_is_a_doubt(source):

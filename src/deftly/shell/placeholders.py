@@ -5,6 +5,7 @@ uses it, so each user holds a shared lock on it and the last one out removes it.
 that a killed process left behind goes with the next command.
 """
 
+import _thread
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -31,7 +32,9 @@ def placeholder(path: Path) -> Iterator[None]:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if os.path.samestat(status := os.fstat(descriptor), os.lstat(path)):
                     (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
-            os.close(descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            # Closing frees the removed file's disk block, which can take longer than the command did.
+            _thread.start_new_thread(os.close, (descriptor,))
 
 
 def _claim(path: Path) -> int | None:

@@ -1,4 +1,4 @@
-"""A bash script as its simple commands. Offsets count characters.
+"""A bash script as its simple commands.
 
 tree-sitter finds the structure. It differs from bash in corners, so each word and each gap between words is read a
 second time here, and whatever the two readings do not agree on is reported as a doubt.
@@ -11,8 +11,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from deftly.shell.script import Doubt, Heredoc, Redirect, Script, SimpleCommand
 from deftly.shell.words import Stretch, Word, read_word
 
 if TYPE_CHECKING:
@@ -21,65 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Doubt", "Heredoc", "Redirect", "Script", "SimpleCommand", "Word", "parse"]
 
 MAX_DEPTH = 150
-
-
-class Redirect(NamedTuple):
-    operator: str
-    target: Word
-    """The file or descriptor; for `<<` and `<<<`, the text."""
-
-    @property
-    def is_text(self) -> bool:
-        return self.operator.startswith("<<")
-
-    @property
-    def opens_file(self) -> bool:
-        duplicates = "&" in self.operator[1:] and re.fullmatch(r"\d*-?", self.target.text)
-        return not (self.is_text or duplicates)
-
-    @property
-    def writes(self) -> bool:
-        return self.opens_file and ">" in self.operator
-
-
-class SimpleCommand(NamedTuple):
-    """Assignments alone, a loop's variable and the redirects of a compound command each make one with no words."""
-
-    words: tuple[Word, ...]
-    assignments: tuple[Word, ...]
-    redirects: tuple[Redirect, ...]
-    start: int
-    end: int
-    substituted_in: tuple[int, int] | None = None
-    """The span of the `$(...)`, backticks or `<(...)` that takes its output."""
-
-
-class Heredoc(NamedTuple):
-    delimiter: tuple[int, int]
-    body: tuple[int, int]
-    end: int
-    quoted: bool
-
-
-class Doubt(NamedTuple):
-    """A place where more may run than `commands` shows."""
-
-    start: int
-    end: int
-    evaluates: bool = False
-    """It was understood, but bash evaluates a value there, as in arithmetic on a variable."""
-
-
-class Script(NamedTuple):
-    source: str
-    commands: tuple[SimpleCommand, ...]
-    """In order of position, with those in substitutions, loops and functions."""
-    pipelines: tuple[tuple[tuple[SimpleCommand, ...], ...], ...]
-    """Each pipeline as its stages, and each stage as the commands in it."""
-    doubts: tuple[Doubt, ...]
-    stretches: tuple[Stretch, ...] = ()
-    heredocs: tuple[Heredoc, ...] = ()
-    functions: tuple[str, ...] = ()
+# tree-sitter needs memory quadratic in the length of a pipeline.
+MAX_PIPES = 2_000
 
 
 @lru_cache(maxsize=64)
@@ -87,8 +31,11 @@ def parse(source: str) -> Script:
     """Never raises: what cannot be understood becomes a doubt."""
     from tree_sitter import Parser
 
-    tree = Parser(_language()).parse(_MISREAD.sub(_mask, source).encode())
-    return _Reader(source).read(tree.root_node)
+    if source.count("|") <= MAX_PIPES:
+        tree = Parser(_language()).parse(_MISREAD.sub(_mask, source).encode())
+        if not _too_deep(tree.root_node):
+            return _Reader(source).read(tree.root_node)
+    return Script(source, (), (), (Doubt(0, len(source)),))
 
 
 @cache
@@ -146,8 +93,6 @@ class _Reader:
         self._substitution: tuple[int, int] | None = None
 
     def read(self, root: Node) -> Script:
-        if _too_deep(root):
-            return Script(self._source, (), (), (Doubt(0, len(self._source)),))
         self._gap(0, root.start_byte, _BLANK_LINES)
         self._statement(root)
         self._gap(root.end_byte, len(self._source), _BLANK_LINES)
