@@ -34,7 +34,7 @@ def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collect
         inventory.take(path, follow=True)
     evidence = inventory.evidence
     main = [name for name in evidence.texts if name.lower() == "skill.md" or not is_folder]
-    evidence.prose = "\n".join([path.name, *(evidence.texts[name] for name in main)])
+    evidence.prose = "\n".join(evidence.texts[name] for name in main)
     for name in sorted(evidence.texts, key=lambda name: name not in main):
         site = Site(evidence, name)
         try:
