@@ -23,6 +23,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from deftly import Library
 from deftly.agent import Agent, Model, prompts
+from deftly.agent.events import Returned
 from deftly.agent.toolbox import BUILT_IN
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -52,17 +53,17 @@ class Clock:
     def __init__(self) -> None:
         self.samples: list[tuple[float, float]] = []
 
-    def __enter__(self) -> None:
+    def start(self) -> None:
         self._start = time.perf_counter(), time.process_time()
 
-    def __exit__(self, *_) -> None:
+    def stop(self) -> None:
         self.samples.append((time.perf_counter() - self._start[0], time.process_time() - self._start[1]))
 
     def milliseconds(self) -> list[float]:
         return [1000 * median(column) for column in zip(*self.samples, strict=True)]
 
 
-async def measure(api: str, library: Library, length: int, rounds: int, pipe) -> list[str]:
+async def measure(api: str, library: Library, length: int, rounds: int, pipe) -> list[list[str]]:
     plain = infer_model("anthropic:scripted" if api == "anthropic" else "openai-chat:scripted")
     tools = [
         ToolDefinition(
@@ -75,9 +76,17 @@ async def measure(api: str, library: Library, length: int, rounds: int, pipe) ->
         "model_settings": CACHING[api],
         "model_request_parameters": ModelRequestParameters(function_tools=tools, instruction_parts=system),
     }
-    ours, theirs = Clock(), Clock()
+    first, later, theirs = Clock(), Clock(), Clock()
+    marks = []
+
+    def on_event(event) -> None:
+        """A step ends with its tool's result: it takes in the request, the ruling, the tool and the trace."""
+        if isinstance(event, Returned) and marks:
+            marks.pop(0).stop()
+            later.start()
+
     async with Model(f"{api}:scripted") as model, plain:
-        with Agent(library, model, max_steps=1, trace=True) as agent:
+        with Agent(library, model, max_steps=2, trace=True, on_event=on_event) as agent:
             await agent.run("Read the notes.")
             *_, reply, result = agent.history.entries
             while len(agent.history.messages()) < length - 1:
@@ -86,19 +95,24 @@ async def measure(api: str, library: Library, length: int, rounds: int, pipe) ->
                 agent.history.append(replace(reply, native=native))
                 agent.history.append(replace(result, call_id=name))
             for _ in range(rounds):
-                # A whole turn of one step: the request, the ruling, the tool and the trace.
-                with ours:
-                    finished = await agent.run("Once more.")
+                marks += [first, later]
+                first.start()
+                finished = await agent.run("Once more.")
                 messages = agent.history.messages()[:-2]
-                with theirs:
-                    async with model_request_stream(plain, messages, **options) as stream:
-                        async for _ in stream:
-                            pass
+                theirs.start()
+                async with model_request_stream(plain, messages, **options) as stream:
+                    async for _ in stream:
+                        pass
+                theirs.stop()
                 pipe.send(True)
                 if not pipe.recv() or finished.stop != "steps" or agent.history.entries[-1].is_error:
                     sys.exit("The two requests differ, or the step failed.")
-    (wall, cpu), (base_wall, base_cpu) = ours.milliseconds(), theirs.milliseconds()
-    return [api, f"{wall:.1f}", f"{base_wall:.1f}", f"{wall / base_wall:.2f}x", f"{cpu / base_cpu:.2f}x"]
+    base_wall, base_cpu = theirs.milliseconds()
+    steps = {"a step": later.milliseconds(), "a turn's first, which rescans the skills": first.milliseconds()}
+    return [
+        [api, name, f"{wall:.1f}", f"{base_wall:.1f}", f"{wall / base_wall:.2f}x", f"{cpu / base_cpu:.2f}x"]
+        for name, (wall, cpu) in steps.items()
+    ]
 
 
 def main() -> None:
@@ -114,9 +128,11 @@ def main() -> None:
         (project := Path(folder, "project")).mkdir()
         (project / "notes.txt").write_text("A line of the notes, about as long as a line of code.\n" * 10)
         library = Library([given.skills.resolve()], project=project)
-        rows = [asyncio.run(measure(api, library, given.messages, given.rounds, pipe)) for api in CACHING]
+        rows = [
+            row for api in CACHING for row in asyncio.run(measure(api, library, given.messages, given.rounds, pipe))
+        ]
     print(f"{given.messages:,} messages, {len(library.skills):,} skills, median of {given.rounds}\n")
-    print_table(["API", "deftly, ms", "model library alone, ms", "ratio", "CPU ratio"], rows)
+    print_table(["API", "", "deftly, ms", "model library alone, ms", "ratio", "CPU ratio"], rows)
 
 
 if __name__ == "__main__":
