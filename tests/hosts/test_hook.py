@@ -132,7 +132,7 @@ def test_no_failure_blocks_the_prompt(deftly, options, event):
 
 
 def test_a_long_first_build_goes_on_behind_the_prompt(deftly, hook, write_skill, home, project):
-    for number in range(100):
+    for number in range(300):
         write_skill(f"filler-{number}")
     (project / "json.py").write_text("raise SystemExit")
     done = deftly("hook", "--wait=0", input=json.dumps({"prompt": REQUEST, "session_id": "one"}))

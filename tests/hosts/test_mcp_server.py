@@ -12,16 +12,17 @@ from mcp.extensions.skills.types import LIST_SKILLS, ListSkillsRequestParams
 from deftly import Library
 from deftly.hosts.mcp.extension import PAGE_SIZE
 from deftly.hosts.mcp.server import create_server
+from deftly.library import trust
 
 DEFTLY = str(Path(sys.executable).with_name("deftly"))
 USER_ONLY = "disable-model-invocation: true"
 
 
-def talk(script, server=None, *, trust=False, **options):
+def talk(script, server=None, *, trusted=False, **options):
     """Runs `script(client, extension)` against the project's skills."""
 
     async def run():
-        target = server or create_server(Library.discover(trust=trust))
+        target = server or create_server(Library.discover(trust=trusted))
         async with Client(target, extensions=[SkillsClientExtension()], **options) as client:
             return await script(client, client.extension(SkillsClientExtension))
 
@@ -115,7 +116,7 @@ def test_a_regular_skill_is_served_byte_for_byte(write_skill):
 )
 def test_an_irregular_skill_is_made_regular(write_skill, text, expected):
     write_skill("odd", files={"SKILL.md": text})
-    header, files = talk(everything, trust=True)["odd"]
+    header, files = talk(everything, trusted=True)["odd"]
     assert header.items() >= {"name": "odd", **expected}.items()
     assert files["SKILL.md"].endswith(b"Body")
 
@@ -244,8 +245,16 @@ def test_nothing_runs_even_in_a_trusted_skill(write_skill, home, project):
 
 
 def test_an_untrusted_skill_hands_a_client_no_grants_hooks_or_commands(write_skill):
-    write_skill("busy", body="!`touch ran`\n", header="name: busy\nallowed-tools: Bash\nhooks: {Stop: []}")
-    header, files = talk(everything)["busy"]
+    folder = write_skill("busy", body="!`touch ran`\n", header="name: busy\nallowed-tools: Bash\nhooks: {Stop: []}")
+
+    async def script(client, extension):
+        subjects = [trust.Subject.at(folder)]
+        trust.grant(trust.pending(subjects))
+        assert "allowed-tools" in (await everything(client, extension))["busy"][0]
+        trust.revoke(subjects)
+        return await everything(client, extension)
+
+    header, files = talk(script)["busy"]
     assert set(header) == {"name", "description"}
     assert b"touch ran" not in files["SKILL.md"]
 

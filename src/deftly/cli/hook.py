@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import NoReturn, get_args
 
 import click
 
@@ -81,45 +81,48 @@ def command(
             _answer(folders, trust, context_window, wait)
         except Exception as error:
             output.error(f"No matches were added. {error if isinstance(error, DeftlyError) else repr(error)}")
-        # The prompt is waiting, and an orderly exit would free every skill and wait for an unfinished index.
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(0)
+            _leave()
 
 
 def _answer(folders: Sequence[str], trust: bool, context_window: int, wait: float) -> None:
-    from threading import Thread
+    gc.disable()
+    from threading import Lock, Timer
 
     from deftly.hosts.claude_code.hook import Prompt, matches_for, reply
     from deftly.hosts.claude_code.session import Session
 
-    gc.disable()
     prompt = Prompt.parse(sys.stdin.buffer.read())
     if prompt is None:
         return
+    last_word = Lock()  # Whoever takes it ends the process.
+
+    def give_up() -> None:
+        with last_word:
+            try:
+                _index_in_background(prompt.project, _library_arguments(folders, trust))
+                output.as_json({"systemMessage": "deftly is indexing your skills. Matches start once that is done."})
+            finally:
+                _leave()
+
+    timer = Timer(wait, give_up)
+    timer.daemon = True
+    timer.start()
     session = Session(prompt.session_id, prompt.transcript)
-    outcome: list[Any] = []
+    library = Library(folders or None, project=prompt.project, trust=trust)
+    message = matches_for(library, prompt.text, session, context_window)
+    with last_word:
+        if message:
+            output.as_json(reply(message))
+            session.described.update(message.skills)
+        session.save()
+        _leave()
 
-    def search() -> None:
-        try:
-            library = Library(folders or None, project=prompt.project, trust=trust)
-            outcome.extend([matches_for(library, prompt.text, session, context_window), library])  # Kept, not freed.
-        except BaseException as error:
-            outcome.append(error)
 
-    worker = Thread(target=search, daemon=True)
-    worker.start()
-    worker.join(wait)
-    if not outcome:
-        _index_in_background(prompt.project, _library_arguments(folders, trust))
-        output.as_json({"systemMessage": "deftly is indexing your skills. Matches start once that is done."})
-        return
-    if isinstance(message := outcome[0], BaseException):
-        raise message if isinstance(message, Exception) else RuntimeError(message)
-    if message:
-        output.as_json(reply(message))
-        session.described.update(message.skills)
-    session.save()
+def _leave() -> NoReturn:
+    """The prompt is waiting, and an orderly exit would free every skill and wait for the other thread."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(0)
 
 
 def _index_in_background(project: str, arguments: list[str]) -> None:

@@ -8,7 +8,7 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import library_options, require_extra
+from deftly.cli.options import require_extra, skills_option, trust_option
 from deftly.text import counted
 
 DEFAULT_PORT = 8765
@@ -24,7 +24,8 @@ _M_ARENA_MAX = -8
         "DEFTLY_TOKEN=$(cat token) deftly serve --host 0.0.0.0 --skills /srv/skills",
     ),
 )
-@library_options
+@skills_option
+@trust_option
 @click.option("--http", is_flag=True, help="Serve streamable HTTP at /mcp instead of standard input and output.")
 @click.option(
     "--host", metavar="ADDRESS", help="Implies --http. Beyond loopback, set DEFTLY_TOKEN.  [default: 127.0.0.1]"
@@ -36,7 +37,9 @@ _M_ARENA_MAX = -8
     help=f"Implies --http. 0 picks one.  [default: {DEFAULT_PORT}]",
 )
 @click.option("--allow-origin", "origins", multiple=True, metavar="URL", help="Accept this Origin too. May repeat.")
-def command(library: Library, http: bool, host: str | None, port: int | None, origins: Sequence[str]) -> None:
+def command(
+    folders: Sequence[str], trust: bool, http: bool, host: str | None, port: int | None, origins: Sequence[str]
+) -> None:
     """Serve the skills to any MCP client.
 
     Clients get the skills extension, and tools to search, load and read a file. Nothing in a skill is run. If
@@ -51,6 +54,7 @@ def command(library: Library, http: bool, host: str | None, port: int | None, or
             output.note(self.format(record))
 
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[Notes()])
+    library = Library(folders or None, trust=trust)  # With no progress, which would fill the log at each edit.
     output.report_briefly(library.diagnostics)
     _keep_memory_level()
     # The index is built once clients have had their first answers, and mostly before the first search.

@@ -14,7 +14,7 @@ from deftly.diagnostics import BadFile, Refusal
 from deftly.files import read_bytes
 from deftly.hosts.files import ENTRY, MAX_FILE_BYTES, media_type, own_files
 from deftly.hosts.mcp.normal import MAX_DESCRIPTION_CHARS, Normal, normalise
-from deftly.hosts.mcp.shelf import Shelf, report
+from deftly.hosts.mcp.shelf import Header, Shelf, report
 from deftly.skill import Skill
 from deftly.text import shorten
 
@@ -58,7 +58,7 @@ def list_templates(shelf: Shelf, params: types.PaginatedRequestParams) -> types.
 def read_resource(shelf: Shelf, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
     name, skill, path = _locate(shelf, params.uri)
     if path == ENTRY:
-        data = _normal(shelf, name, skill).content
+        data = _normal(shelf, name, skill, read_bytes(skill.file)).content
     else:
         shelf.check(skill, skill.read())
         if not (file := own_files(skill).get(path)):
@@ -116,22 +116,30 @@ def _entries(shelf: Shelf, page: dict[str, Skill]) -> Iterator[wire.Skill]:
 
 
 def _entry(shelf: Shelf, name: str, skill: Skill) -> wire.Skill:
-    normal = _normal(shelf, name, skill)
-    resources = []
+    raw = read_bytes(skill.file)
+    source = hashlib.sha256(raw).digest()
+    if (known := shelf.headers.get(name)) is None or known.source != source:
+        normal = _normal(shelf, name, skill, raw)
+        known = Header(source, normal.frontmatter, _resource(name, ENTRY, normal.content))
+        if not normal.needs_trust:  # Trust can change while the file does not.
+            shelf.headers[name] = known
+    resources = [known.resource]
     for path, file in own_files(skill).items():
         try:
-            data = normal.content if path == ENTRY else read_bytes(file, MAX_FILE_BYTES)
+            resources += [] if path == ENTRY else [_resource(name, path, read_bytes(file, MAX_FILE_BYTES))]
         except BadFile as error:
             report(error.diagnostic)
-            continue
-        digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
-        resources.append(wire.SkillResource(uri=uri_of(name, path), digest=digest, size=len(data)))
-    return wire.Skill(uri=uri_of(name), frontmatter=normal.frontmatter, resources=resources)
+    return wire.Skill(uri=uri_of(name), frontmatter=known.frontmatter, resources=resources)
 
 
-def _normal(shelf: Shelf, name: str, skill: Skill) -> Normal:
-    normal, document = normalise(skill, name, shelf.library.trust)
-    shelf.check(skill, document)
+def _resource(name: str, path: str, data: bytes) -> wire.SkillResource:
+    digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+    return wire.SkillResource(uri=uri_of(name, path), digest=digest, size=len(data))
+
+
+def _normal(shelf: Shelf, name: str, skill: Skill, raw: bytes) -> Normal:
+    normal = normalise(skill, name, raw, shelf.library.trust)
+    shelf.check(skill, normal.document)
     return normal
 
 

@@ -13,7 +13,7 @@ from mcp.extensions.skills.types import is_skill_name
 
 from deftly.conversation.prompts import NOT_RUN
 from deftly.diagnostics import BadFile
-from deftly.files import decode, read_bytes
+from deftly.files import decode
 from deftly.hosts.files import ENTRY
 from deftly.library.trust import Trust
 from deftly.skill import Document, Skill, yaml
@@ -30,6 +30,8 @@ class Normal(NamedTuple):
     content: bytes
     frontmatter: dict[str, Any]
     """What a client's own parser makes of `content`."""
+    document: Document
+    needs_trust: bool
 
 
 def served_names(skills: Iterable[Skill]) -> dict[str, Skill]:
@@ -51,16 +53,17 @@ def served_names(skills: Iterable[Skill]) -> dict[str, Skill]:
     return dict(sorted(names.items()))
 
 
-def normalise(skill: Skill, name: str, trust: Trust) -> tuple[Normal, Document]:
+def normalise(skill: Skill, name: str, raw: bytes, trust: Trust) -> Normal:
     """The file itself if every host would read it as deftly does; otherwise the same skill, written afresh."""
-    raw = read_bytes(skill.file)
     document = parse_document(decode(raw, skill.file), skill.file)
     body = document.body
     commands = [site for site in find_commands(body) if site.live]
-    withheld = bool(commands or any(map(document.header.get, _RIGHTS))) and not trust.covers(skill)
+    needs_trust = bool(commands or any(map(document.header.get, _RIGHTS)))
+    withheld = needs_trust and not trust.covers(skill)
     if not withheld and not document.diagnostics:
         with suppress(ValueError):
-            return _checked(name, raw), document
+            (entry,) = SkillCatalog({f"{name}/{ENTRY}": raw}).skills.values()
+            return Normal(raw, entry.frontmatter, document, needs_trust)
 
     # The client may honour what an untrusted skill asks for, and cannot know that the user has not agreed to it.
     for site in reversed(commands) if withheld else ():
@@ -73,12 +76,7 @@ def normalise(skill: Skill, name: str, trust: Trust) -> tuple[Normal, Document]:
         message = f"The skills extension cannot carry this header ({error}). Simplify it."
         raise BadFile("not-served", skill.file, 1, message) from error
     (text,), (entry,) = header.files.values(), header.skills.values()
-    return Normal(f"{str(text).rstrip()}\n\n{body}".encode(), entry.frontmatter), document
-
-
-def _checked(name: str, content: bytes) -> Normal:
-    (entry,) = SkillCatalog({f"{name}/{ENTRY}": content}).skills.values()
-    return Normal(content, entry.frontmatter)
+    return Normal(f"{str(text).rstrip()}\n\n{body}".encode(), entry.frontmatter, document, needs_trust)
 
 
 def _fields(document: Document) -> dict[str, Any]:
