@@ -43,8 +43,13 @@ def reattach(loaded: Sequence[Invocation], active: Sequence[Invocation], context
     return Reattachment(messages, whole, tuple(cut), tuple(dropped))
 
 
-def _within(text: str, tokens: int) -> str:
+def kept_chars(text: str, tokens: int = TOKENS_EACH) -> int:
+    """How much of a skill's text returns."""
     if estimate_tokens(text) <= tokens:
-        return text
-    kept = text.encode(errors="replace")[: max(4 * tokens - len(prompts.CUT), 0)]
-    return kept.decode(errors="ignore") + prompts.CUT
+        return len(text)
+    return len(text.encode(errors="replace")[: max(4 * tokens - len(prompts.CUT), 0)].decode(errors="ignore"))
+
+
+def _within(text: str, tokens: int) -> str:
+    kept = kept_chars(text, tokens)
+    return text if kept == len(text) else text[:kept] + prompts.CUT

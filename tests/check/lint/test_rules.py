@@ -52,6 +52,10 @@ def descriptions(*texts):
 CLEAN = Case().data
 FORK = "context: fork"
 HINT = "argument-hint: '[id]'"
+RULES_AS_WRITTEN = (
+    *("NEVER push.", "- Always test.", "You must ask.", "Do NOT push.", "Don't commit secrets.", "- never delete data"),
+    *("**Important:** test first.", "All output must be JSON.", "严禁删除文件。", "不要直接推送。", "千万别删除数据。"),
+)
 
 # The skills that trip each rule, then those that do not.
 CASES = {
@@ -82,7 +86,7 @@ CASES = {
     "dashes-in-header": (descriptions("Use when a --- b"), descriptions("Use when a -- b")),
     "duplicate-key": (headers("description: Use when y"), headers("metadata:\n  name: other")),
     "misspelt-key": (
-        headers("user-invokable: true", "alowed-tools: Bash", "modle: opus", "arguement-hint: x"),
+        headers("user-invokable: true", "alowed-tools: Bash", "modle: opus", "arguement-hint: x", "use_when: x"),
         headers("agents: [a]", "mode: quick", "version: 1", "tags: [a]", "content: x", "user_invocable: true"),
     ),
     "unknown-key": (headers("version: 1", HINT), headers("license: MIT\nmetadata:\n  version: 1")),
@@ -119,14 +123,22 @@ CASES = {
     "unread-triggers": (headers("triggers: [join files, combine]"), headers("triggers: [merges, pdfs]")),
     "body-too-long": (bodies("line\n" * 501), bodies("line\n" * 500 + "\n\n")),
     "late-rule": (
-        bodies(*(PADDING + rule for rule in ("NEVER push.", "- Always test.", "You must ask.", "严禁删除文件。"))),
+        [
+            *bodies(*(PADDING + rule for rule in RULES_AS_WRITTEN)),
+            Case("这一段只是说明背景。" * 700 + "\n\n必须先运行测试。"),
+        ],
         [
             *bodies("NEVER push.\n" + PADDING, PADDING + "```\nNEVER push\n```", PADDING + "Skip it if you must."),
-            Case(body=PADDING + "NEVER push.", header=FORK),
+            *bodies(PADDING + "People must feel safe.", PADDING + "问用户要不要继续。"),
+            Case(body=PADDING + "NEVER push.", header="context: Fork"),
         ],
     ),
     "fork-needs-conversation": (
-        bodies("Summarise our conversation.", "Test the changes we just made.", "总结上面的讨论。", header=FORK),
+        bodies(
+            *("Summarise our conversation.", "Test the changes we just made.", "Based on the conversation, file it."),
+            *("Write up this session.", "Take the plan from earlier.", "总结上面的讨论。", "根据上文生成工单。"),
+            header=FORK,
+        ),
         [*bodies("Review $ARGUMENTS.", "You cannot see this conversation.", header=FORK), Case("Use this chat.")],
     ),
     "position-from-one": (
@@ -148,7 +160,11 @@ CASES = {
         ],
     ),
     "command-can-fail": (
-        bodies("!`git diff`", "!`git diff && echo ok`", "!`cat a || cat b`", "```!\necho a\ngh pr view\n```"),
+        bodies(
+            *("!`git diff`", "!`git diff && echo ok`", "!`cat a || cat b`", "```!\necho a\ngh pr view\n```"),
+            *("!`set -e; git diff; echo ok`", "!`set -o pipefail; git diff | head`", "!`echo a | xargs git show`"),
+            "!`git fetch && git log | head`",
+        ),
         bodies(
             "!`git diff || true`",
             "!`git diff 2>/dev/null || echo none`",
@@ -158,6 +174,9 @@ CASES = {
             "```!\ngit diff\necho done\n```",
             "```!\nif test -f a; then echo yes; fi\n```",
             "!`date`",
+            "!`set -eo pipefail; git diff | head || true; echo ok`",
+            "!`git ls-files | xargs wc -l`",
+            "!`git log | grep fix`",
             "Run `git diff`.",
         ),
     ),
@@ -165,6 +184,11 @@ CASES = {
         [*bodies('!`echo "$ARGUMENTS"`', "!`echo $0`"), Case("!`echo $id`", "arguments: id")],
         bodies("!`date` for $ARGUMENTS", "!`echo ${CLAUDE_SKILL_DIR}`", "!`ps | awk '{print $1}'`"),
     ),
+    "command-not-run": (
+        bodies("当前改动：!`git diff`", "The branch (!`git branch`)"),
+        bodies("当前改动： !`git diff`", "Say `hi!` or `bye`", "```\nx:!`date`\n```", "Write `!`cmd`` there"),
+    ),
+    "subagent-tools": (headers("tools: Read, Bash", "tools:\n  - Bash(git *)"), headers("tools: [claude, cursor]")),
     "command-shown-only": (bodies("<!-- !`date` -->", "```md\nNow: !`date`\n```"), bodies("!`date`", "Say `hi!` now")),
     "tool-spelling": (
         headers("allowed-tools: bash", "allowed-tools: web_fetch", "allowed-tools: '*'"),
@@ -179,6 +203,8 @@ CASES = {
             "See [it](forms.md).",
             "见[表单](references/表单.md#填写)。",
             "Read `references/forms.md`.",
+            "Read ./reference/forms.md first.",
+            "详见references/表单.md。",
             "```sh\npython ${CLAUDE_SKILL_DIR}/run.py\n```",
             "See [it].\n\n[it]: forms.md\n",
             "- item\n  ```\n  x\n  ```\n\n![chart](a.png 'Title')",
@@ -189,6 +215,7 @@ CASES = {
                 files={"my forms.md": "", "a/b.py": ""},
             ),
             *bodies("[a](https://a.org/b.md) [b](#top) [c](url) [d]({name}.md)", "For example, `references/a.md`."),
+            *bodies("[`references/a.md`](https://a.org/references/a.md)", "See ../other/references/a.md."),
             *bodies("`[a](b.md)`", "```\n[a](b.md)\n```", "~~~\n[a](b.md)\n~~~", "````\n```\n[a](b.md)\n````"),
         ],
     ),
@@ -273,6 +300,8 @@ def test_a_fault_in_the_layout_is_found(code, project):
         (Case(name="PDF", folder="PDF"), ["warning"], ["error"], []),
         (Case(description="Merges PDFs."), ["warning"], ["info"], ["warning"]),
         (Case(body="It costs $5 per month."), ["warning"], [], ["warning"]),
+        (Case(body="背景。" * 2_400 + "必须测试。"), ["warning"], [], ["info"]),
+        (Case(body="背景。" * 7_000 + "必须测试。"), ["warning"], [], ["warning"]),
         (Case(description="Use when " + "x" * 1_100), ["warning"], ["error"], []),
     ],
 )
@@ -280,6 +309,16 @@ def test_each_target_judges_by_its_own_host(case, default, spec, claude_code, pr
     folder = case.write(project)
     levels = [[found.severity for found in lint_skill(folder, Options(t))] for t in (None, "spec", "claude-code")]
     assert levels == [default, spec, claude_code]
+
+
+@pytest.mark.parametrize("filler", ["word ", "背景"])
+def test_a_rule_is_late_when_compaction_drops_it(filler, project):
+    for size in (19_000, 21_000):
+        folder = Case(filler * (size // len(filler.encode())) + "\n\nNEVER push.").write(project / str(size))
+        conversation = Library([folder]).conversation()
+        conversation.user_turn("/pdf")
+        returns = any("NEVER push" in message.text for message in conversation.compacted())
+        assert returns == (size < 20_000) == (not lint_skill(folder))
 
 
 def test_a_missing_file_names_the_one_that_was_probably_meant(project):

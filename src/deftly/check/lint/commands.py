@@ -10,14 +10,16 @@ from deftly.check.lint.source import Source
 from deftly.skill.render import placeholder_pattern
 
 if TYPE_CHECKING:
-    from deftly.shell.syntax import Script, SimpleCommand
+    from deftly.shell.syntax import SimpleCommand
 
 COMMANDS = Group("Commands in the body")
 
 _SURE = frozenset({"echo", "printf", "true", ":", "pwd", "date", "whoami", "id", "uname", "hostname", "env", "sleep"})
 _SURE |= {"basename", "dirname", "export", "set", "nproc", "uptime", "ps", "df"}
-_FILTERS = frozenset({"head", "tail", "cat", "wc", "sort", "uniq", "tr", "cut", "sed", "awk", "xargs", "tee", "column"})
-_FILTERS |= {"paste", "nl", "rev", "tac", "grep", "egrep"}
+_FILTERS = frozenset({"head", "tail", "cat", "wc", "sort", "uniq", "tr", "cut", "sed", "awk", "tee", "column"})
+_FILTERS |= {"paste", "nl", "rev", "tac", "grep", "egrep"}  # No host counts it a failure that grep finds nothing.
+_STOPS_EARLY = re.compile(r"\bset +-[a-z]*e|\berrexit\b")
+_GLUED = re.compile(r"!`(?<=[^\s`\\]!`)[a-z][\w.-]*(?: [^`\n]*)?`")
 
 
 @COMMANDS.rule(CLAUDE_CODE_FEATURE)
@@ -25,7 +27,8 @@ def command_can_fail(source: Source) -> Iterator[Finding]:
     """An inline command can end with a failing status, which aborts the whole load.
 
     `git diff` fails outside a repository, and `cat` when the file is missing. Only the script's last status counts,
-    so a command is safe if it ends in `|| true` or `|| echo …`, or is piped into a filter such as `head`.
+    so a command is safe if it ends in `|| true` or `|| echo …`, or is piped into a filter such as `head`. After
+    `set -e` every command counts, and after `set -o pipefail` every stage.
     """
     for site in source.commands:
         if site.live and (culprit := _fallible(source.body[site.script_start : site.script_end])):
@@ -40,32 +43,32 @@ def _fallible(text: str) -> "SimpleCommand | None":
 
     script = parse(text)
     commands = [command for command in script.commands if command.words and not command.substituted_in]
-    # From the end: `a || b` fails only if `b` does, and `a && b` if either does.
+    fed = {command.start for stages in script.pipelines for stage in stages[1:] for command in stage}
+    stops_early, pipefail = bool(_STOPS_EARLY.search(text)), "pipefail" in text
+    # From the end: `a || b` fails only if `b` does, `a && b` if either does, and `a | b` if `b` does.
+    counts = chain_counts = True
+    end = len(text)
     for command in reversed(commands):
-        if _is_piped_onward(script, command):
-            continue
-        stage = _pipeline_start(script, command)
-        if not _is_sure(command, piped=stage != command.start):
+        joint, end = text[command.end : end], command.start
+        if "||" in joint or re.search(r"\b(?:then|do)\b", joint):
+            counts = chain_counts = False
+        elif "|" in joint:
+            counts = chain_counts and pipefail
+        elif "&&" in joint:
+            counts = chain_counts
+        elif command is not commands[-1]:
+            counts = chain_counts = stops_early
+        if counts and not _is_sure(command, piped=command.start in fed):
             return command
-        before = next((earlier for earlier in reversed(commands) if earlier.start < stage), None)
-        if not before or "&&" not in text[before.end : stage] or re.search(r"\b(?:fi|done|esac)\s*$", text):
-            return None
     return None
-
-
-def _pipeline_start(script: "Script", command: "SimpleCommand") -> int:
-    starts = (stages[0][0].start for stages in script.pipelines if stages[0] and command in stages[-1])
-    return min(starts, default=command.start)
-
-
-def _is_piped_onward(script: "Script", command: "SimpleCommand") -> bool:
-    return any(command in stage for stages in script.pipelines for stage in stages[:-1])
 
 
 def _is_sure(command: "SimpleCommand", piped: bool) -> bool:
     program, *arguments = (word.text for word in command.words)
     if program in _SURE or (piped and program in _FILTERS) or [program, *arguments] == ["exit", "0"]:
         return True
+    if program == "xargs":
+        return next((text for text in arguments if text.isalpha()), "echo") in _SURE | _FILTERS
     # Looking at the current folder, or at the skill's own files, which `missing-file` checks.
     own = [text in (".", "./") or text.startswith("${CLAUDE_") for text in arguments if not text.startswith("-")]
     if program == "find":
@@ -89,6 +92,18 @@ def arguments_in_command(source: Source) -> Iterator[Finding]:
                 advice = "Put the argument in the instructions, and let the model run the command."
                 yield Finding(source.in_body(*found.span("placeholder")), message, advice)
                 break
+
+
+@COMMANDS.rule(CLAUDE_CODE_FEATURE)
+def command_not_run(source: Source) -> Iterator[Finding]:
+    """An inline command has no space before its `!`, so no host runs it.
+
+    This is easy to do after a full-width colon, or inside brackets. The model gets the command, not its output.
+    """
+    for found in _GLUED.finditer(source.body):
+        if source.kind_at(found.start()) == "prose":
+            message = "This command does not run, because its `!` follows other text."
+            yield Finding(source.in_body(*found.span()), message, "Put a space before the `!`.")
 
 
 @COMMANDS.rule(CLAUDE_CODE_FEATURE)

@@ -8,21 +8,22 @@ OPENING_CHARS = 250
 # Each pattern runs over lower-case text. Starting with the character before a word, not with `\b`, is much faster.
 _ENGLISH = re.compile(
     r"""[^a-z](?P<cue>
-        when(?:ever)?\b | any[ ]?time\b
+        when(?:ever)?\b(?<!shows[ ]when)(?<!tracks[ ]when)(?<!detects[ ]when) | any[ ]?time\b
       | (?:use|used|using|invoke|invoked|load|loaded|call|run|apply|activate|activated|consult|read|reach[ ]for)
         (?:[ ](?:this|it|me|the|skill|tool|agent|workflow|guide|only|also|always|proactively|immediately|first
                 |automatically|explicitly|especially|specifically))*
-        [ ](?:if|before|after|during|while|once|at[ ]the|on[ ](?:any|every|all)|in[ ](?:any|case|every))\b
-      | (?:use|invoke|activate|(?:be|is|best)[ ]used)
+        [ ](?:if|before|prior[ ]to|after|during|while|once|at[ ]the|on[ ](?:any|every|all)|in[ ](?:any|case|every))\b
+      | (?:use(?<!easy[ ]to[ ]use)|invoke|activate|(?:be|is|best)[ ]used)
         (?:[ ](?:this|it|me|the|skill|only|also|always|proactively|especially|specifically))*
         (?:[ ](?:for|to|on|with|as|in)\b|:)
       | use[ -]cases?[ ]?: | keywords?[ ]?: | activat(?:es|ed|ion)[ ]?(?::|on\b|for\b|by\b|with\b)
-      | trigger(?:s|ed|ing)?[ ]?(?::|：|["'“‘]
+      | fires[ ](?:on|for|if)\b | (?:say|ask|type)[ ]["“]
+      | trigger(?:s|ed|ing)?[ ]?(?::|：|["'“‘]|[-–—][ ]
           |(?:on|by|for|if|with|include|includes|words?|phrases?|keywords?|terms?|this)\b)
       | (?:useful|ideal|best|perfect|suited|suitable|good|great|helpful|intended|appropriate)[ ](?:for|if)\b
       | applies[ ](?:to|if)\b | if[ ](?:the[ ]|a[ ])?(?:users?|you|someone|asked)\b
       | users?[ ](?:asks?|wants?|needs?|says?|mentions?|requests[ ](?:a|an|to))\b
-      | for[ ](?:any[ ]|all[ ])?(?:requests|questions|tasks)[ ](?:like|about|such|that|involving)\b
+      | for[ ](?:any[ ]|all[ ])?(?:requests|questions|tasks)[ ](?:to|like|about|such|that|involving)\b
       | (?:before|after)[ ](?:you\b|any\b|every\b|\w{3,}ing\b)
     )""",
     re.VERBOSE,
@@ -32,11 +33,12 @@ _CHINESE = re.compile(
       (?:触发|觸發)(?![器])
     | [适適](?:用|合)(?!性) | (?:使用|应用|應用)(?:场景|場景|时机|時機|[于於]) | 何[时時] | (?:关键|關鍵)[词詞字][:：]
     | (?<![相应應适適恰正充担擔])[当當](?![前地天日年作成做然])[^。；\n]{2,200}?(?:[时時]|使用)
-    | (?:在|需要|想要|如果|若|遇到)[^。；\n]{2,200}?
+    | (?:如需|如果|凡是|只要|若)[^。；\n]{2,100}?(?:请|請|就|都|即|应|應)[^。；\n]{0,3}(?:用|激活|加载)
+    | (?:在|需要|想要|如果|若|遇到|用户|用戶)[^。；\n]{2,200}?
       (?<![实實及同临臨超小定即按准暂耗计延])[时時](?![间間序区區长段钟效])
-    | [时時前后後][，,]?[ ]?(?:请|請|应|應|可|必须|必須|优先|自动|自動)?
+    | [时時前后後](?<![同实實][时時])[，,]?[ ]?(?:请|請|应|應|可|必须|必須|优先|自动|自動)?
       (?:使用|调用|調用|启用|啟用|激活|加载|用(?![户戶于於]))
-    | (?:用户|用戶|使用者)(?:说|說|提到|提及|询问|詢問|要求|请求|請求|想|需要|希望)
+    | (?:用户|用戶|使用者)(?:说|說|问|問|提到|提及|询问|詢問|要求|请求|請求|想|需要|希望)
     | (?<=[ 。；;.])(?:可|主要|专门)?用[于於] | 使用(?:此|本|该|該|这个)[ ]?(?:技能|skill)
     """,
     re.VERBOSE,

@@ -21,13 +21,16 @@ _LINK = re.compile(
 )
 _DEFINITION = re.compile(r"\n\[[^\]\n^]+\]:[ ]+(?P<plain>\S+)[ ]*(?=\n|\Z)")
 _OWN_PATH = re.compile(r"\$\{CLAUDE_SKILL_DIR\}[\"']?/(?P<plain>[\w./-]{0,250}\w)(?![\w./-]{0,250}[<{$*\[])")
-_QUOTED_PATH = re.compile(r"`(?P<plain>(?:\./)?references/[\w./-]+\.md)`")
-# A character that must be in the body, the pattern, and where a match counts.
+# Not the end of a longer path, and not the text of a link.
+_REFERENCE = re.compile(
+    r"(?P<plain>reference(?<![a-zA-Z_-].{9})(?<![^.]/.{9})(?<!\.\./.{9})s?/[\w./-]{1,250}\.md)(?![a-z]|`?\])"
+)
+# The pattern, where a match counts, and whether it is a link, which is never just an example.
 _POINTERS = (
-    ("]", _LINK, ("prose",)),
-    ("]", _DEFINITION, ("prose",)),
-    ("`", _QUOTED_PATH, ("span",)),
-    ("$", _OWN_PATH, ("prose", "span", "fence")),
+    (_LINK, ("prose",), True),
+    (_DEFINITION, ("prose",), True),
+    (_REFERENCE, ("prose", "span"), False),
+    (_OWN_PATH, ("prose", "span", "fence"), False),
 )
 _NOT_NEEDED = re.compile(
     r"examples?\**[:：]|e\.g\.|for example|such as|例如|比如|(?:create|write|save|generate|mkdir|touch|创建|写入|保存)"
@@ -58,18 +61,18 @@ def missing_file(source: Source) -> Iterator[Finding]:
     """The body points to a file that is not there.
 
     Checked: relative Markdown links outside code, paths that start with `${CLAUDE_SKILL_DIR}`, and
-    `references/….md` in a code span. A project skill's link may also be relative to its project.
+    `references/….md` outside fences. A project skill's link may also be relative to its project.
     """
     body, folder = source.body, os.path.dirname(source.skill.file)
     settled = set()
-    for mark, pattern, kinds in _POINTERS[-1:] if source.skill.is_command else _POINTERS:
-        for found in pattern.finditer(body) if mark in body else ():
+    for pattern, kinds, is_link in _POINTERS[-1:] if source.skill.is_command else _POINTERS:
+        for found in pattern.finditer(body):
             start, end = found.span(found.lastgroup or 0)
             if not (path := _local_path(body[start:end])) or path in settled:
                 continue
             if _exists(path, folder):
                 settled.add(path)
-            elif source.kind_at(start) in kinds and not (mark != "]" and _is_not_needed(body, start)):
+            elif source.kind_at(start) in kinds and (is_link or not _is_not_needed(body, start)):
                 settled.add(path)
                 yield Finding(source.in_body(start, end), f"`{path}` does not exist.", _remedy(path, source.bundle))
 

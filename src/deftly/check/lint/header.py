@@ -6,7 +6,16 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
-from deftly.check.lint.rule import BREAKS_THE_SPEC, CLAUDE_CODE_FEATURE, Edit, Finding, Group, Levels
+from deftly.check.lint.rule import (
+    ADVICE,
+    BREAKS_EVERYWHERE,
+    BREAKS_THE_SPEC,
+    CLAUDE_CODE_FEATURE,
+    Edit,
+    Finding,
+    Group,
+    Levels,
+)
 from deftly.check.lint.source import Source
 from deftly.skill.fields import KNOWN_KEYS
 
@@ -25,6 +34,9 @@ _OTHER_NAMES = {
     "arg-hint": "argument-hint",
     "args-hint": "argument-hint",
     "licence": "license",
+    "use-when": "when_to_use",
+    "when": "when_to_use",
+    "user-invocation": "user-invocable",
     "描述": "description",
     "名称": "name",
 }
@@ -55,7 +67,7 @@ def utf16(source: Source) -> Iterator[Finding]:
         yield Finding(None, "The file is UTF-16, which other hosts cannot read.", "Save it as UTF-8.")
 
 
-@HEADER.rule(Levels("error", "error", "error"))
+@HEADER.rule(BREAKS_EVERYWHERE)
 def misplaced_header(source: Source) -> Iterator[Finding]:
     """The header comes after a title or a comment, or lacks its opening `---`.
 
@@ -99,7 +111,7 @@ def duplicate_key(source: Source) -> Iterator[Finding]:
             yield Finding(source.key_span(field), message, "Keep one of them.", ((removal,),) if is_repeat else ())
 
 
-@HEADER.rule(Levels("warning", "info", "warning"))
+@HEADER.rule(ADVICE)
 def misspelt_key(source: Source) -> Iterator[Finding]:
     """An unknown key is a slip away from a known one, as `user-invokable` is.
 
@@ -238,7 +250,6 @@ def model_switch(source: Source) -> Iterator[Finding]:
     A prompt cache belongs to one model, so the other model reads the whole conversation afresh, at full price.
     Claude Code also ignores the field when it is the model that loads the skill. A forked skill has no such cost.
     """
-    document = source.document
-    if document.get("model").lower() not in ("", "inherit") and document.get("context").lower() != "fork":
+    if source.document.get("model").lower() not in ("", "inherit") and not source.is_fork:
         message = "Changing the model in mid-conversation loses the prompt cache."
         yield Finding(source.span_of("model"), message, "Remove `model`, or add `context: fork`.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from deftly.check.lint import arguments, body, commands, description, files, header, reading, tools
 from deftly.check.lint.edits import safe_fix
 from deftly.check.lint.ignores import Ignore, read_ignores
-from deftly.check.lint.rule import Finding, Fix, Group, Levels, LintRule, Target
+from deftly.check.lint.rule import ADVICE, Finding, Fix, Group, LintRule, Target
 from deftly.check.lint.source import Source
 from deftly.check.selection import Selection, select_paths
 from deftly.diagnostics import BadFile, Diagnostic, Severity
@@ -28,12 +28,7 @@ GROUPS = (
     tools.TOOLS,
     files.FILES,
     reading.DISCOVERY,
-    Group(
-        "Ignoring",
-        LintRule(
-            "invalid-ignore", Levels("warning", "info", "warning"), "An ignore comment names no rule that exists."
-        ),
-    ),
+    Group("Ignoring", LintRule("invalid-ignore", ADVICE, "An ignore comment names no rule that exists.")),
 )
 RULES = {rule.code: rule for group in GROUPS for rule in group.rules}
 

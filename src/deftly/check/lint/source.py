@@ -75,6 +75,10 @@ class Source:
         paths = (str(file)[len(folder) + 1 :].replace(os.sep, "/") for file in bundled_files(Path(folder)))
         return [path for path in paths if path != own]
 
+    @property
+    def is_fork(self) -> bool:
+        return self.document.get("context").lower() == "fork"
+
     def field(self, name: str) -> Field | None:
         """The one that counts, where a key is repeated."""
         return next((field for field in reversed(self.fields) if field.name == name), None)

@@ -37,6 +37,18 @@ def tool_spelling(source: Source) -> Iterator[Finding]:
             yield Finding(source.span_of("allowed-tools", rule.tool), f"`{rule.tool}` grants nothing.", advice)
 
 
+@TOOLS.rule(CLAUDE_CODE_FEATURE)
+def subagent_tools(source: Source) -> Iterator[Finding]:
+    """Claude Code's tools are listed under `tools`, which is a subagent's key.
+
+    In a skill it neither grants nor forbids anything.
+    """
+    named = re.findall(r"\w+", str(source.header.get("tools", "")))
+    if not set(named).isdisjoint(_BY_LETTERS.values()) and (field := source.field("tools")):
+        advice = "Approve tools with `allowed-tools`, and forbid them with `disallowed-tools`."
+        yield Finding(source.key_span(field), "A skill's `tools` has no effect.", advice)
+
+
 @TOOLS.rule(Levels("info", None, "info"))
 def grant_as_restriction(source: Source) -> Iterator[Finding]:
     """`allowed-tools` seems meant to restrict the skill.
