@@ -61,6 +61,18 @@ def test_the_suggested_fraction_keeps_every_description(troubled, home):
     assert "erased" not in findings()
 
 
+def test_erased_descriptions_are_no_trouble_once_the_hook_sends_them(troubled, deftly):
+    assert findings()["erased"].severity == "warning"
+    assert "hook --install" in deftly("show", "wordy-2").stdout
+    assert deftly("hook", "--install").returncode == 0
+    assert findings()["erased"].severity == "info"
+    assert "hook --install" not in deftly("show", "wordy-2").stdout + deftly("doctor").stdout
+
+
+def test_an_unused_skill_is_not_blamed_for_an_erased_description(troubled):
+    assert "erases 2 of those" in findings(transcripts=[SAMPLES])["never-used"].remedy
+
+
 def test_with_no_history_nothing_is_called_unused(troubled):
     assert "never-used" not in findings()
 

@@ -41,7 +41,7 @@ def test_a_projects_skill_is_switched_locally_and_trust_holds(write_skill, proje
     local = project / ".claude/settings.local.json"
     local.write_text('{"permissions": {"allow": ["Bash(make)"]}}')
     deftly("trust", "--yes")
-    assert json.loads(deftly("switch", "pdf", "user-only", "--json").stdout)["settings"] == str(local)
+    assert json.loads(deftly("switch", "pdf", "user-only", "--json").stdout)["skills"][0]["settings"] == str(local)
     after = Library.discover().settings
     assert after.overrides == {"pdf": "user-invocable-only"} and after.allow
 
@@ -63,6 +63,20 @@ def test_a_link_out_of_the_project_is_not_written_through(write_skill, project, 
 def test_on_undoes_off_whichever_of_the_users_files_holds_it(settings, deftly):
     deftly("switch", "pdf", "off", "--scope", "local")
     assert deftly("switch", "pdf", "on").returncode == 0
+    assert listing() == "- pdf: Does a thing."
+
+
+def test_several_skills_are_switched_at_once_or_none_is(settings, write_skill, deftly):
+    write_skill("docx")
+    assert deftly("switch", "pdf", "dcox", "off").returncode == 1 and not settings.exists()
+    deftly("switch", "pdf", "off")
+    switched = json.loads(deftly("switch", "pdf", "docx", "off", "--json").stdout)["skills"]
+    assert [(skill["name"], skill["changed"]) for skill in switched] == [("pdf", False), ("docx", True)]
+    assert listing() == ""
+
+
+def test_the_path_of_a_shadowed_skill_does_not_switch_its_namesake(settings, write_skill, deftly):
+    assert deftly("switch", write_skill("pdf"), "off").returncode == 1
     assert listing() == "- pdf: Does a thing."
 
 

@@ -1,10 +1,12 @@
 """A whole library's health: what keeps its skills from being used, worst first, and what to do about it."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from deftly.check.cost import Cost, measure
 from deftly.check.lint.cues import OPENING_CHARS, find_cue
@@ -12,16 +14,18 @@ from deftly.check.overlap import Overlap, find_overlaps
 from deftly.check.programs import Programs, hook_commands, load_commands
 from deftly.check.usage import Usage, Use, gather_usage
 from deftly.diagnostics import BadFile, Diagnostic, Severity
-from deftly.files import StrPath
+from deftly.files import StrPath, read_json
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.library.claude_code import ClaudeCode
 from deftly.library.discovery import Progress
-from deftly.library.settings import Settings
+from deftly.library.listing import CHARS_PER_TOKEN
+from deftly.library.settings_file import Place, settings_path
 from deftly.skill import Document, Skill
 from deftly.text import columns, counted
 
 _SHORT_COLUMNS = 40
-_SENSIBLE_FRACTION = 0.1
+_SENSIBLE_FRACTION = 0.25
+_OUR_HOOK = re.compile(r"\bdeftly(?:\.exe)?\W* hook\b")
 # Findings of their own say more about these.
 _TOLD_ELSEWHERE = ("shadowed", "no-description", "file-name")
 
@@ -80,9 +84,10 @@ def examine(
     cost = measure(library, context_window, progress=progress, on_read=contents.check)
     overlaps = find_overlaps([skill for skill in library.skills if _is_chosen_by_text(library, skill)], progress)
     host = ClaudeCode(library, as_installed=True)
+    erased = _erased(library, host, cost)
     findings = [
         _broken(library),
-        _erased(host, cost, library.settings),
+        erased,
         _unseen(library, host),
         _shadowed(library),
         _faulty([*library.diagnostics, *usage.diagnostics]),
@@ -91,7 +96,7 @@ def examine(
         _worth_rewriting(library, contents.undescribed, overlaps, usage),
         _failed(usage),
         contents.untrusted(),
-        _never_used(library, cost, usage),
+        _never_used(library, cost, usage, erased.cases),
     ]
     worst_first = sorted(findings, key=lambda found: ("error", "warning", "info").index(found.severity))
     return Report([found for found in worst_first if found.cases], cost, usage, overlaps)
@@ -138,6 +143,15 @@ def is_trusted(library: Catalog, skill: Skill) -> bool:
         return False
 
 
+def is_hook_installed(library: Catalog) -> bool:
+    """Whether Claude Code asks deftly for the descriptions that fit each prompt."""
+    for place in get_args(Place):
+        with suppress(BadFile, KeyError, TypeError):
+            if _OUR_HOOK.search(str(read_json(settings_path(library.root, place))["hooks"]["UserPromptSubmit"])):
+                return True
+    return False
+
+
 def description_faults(library: Catalog, skill: Skill) -> Iterator[tuple[int, str]]:
     """Each with a weight, for how much it hurts."""
     text, cap = library.lines.full_text(skill), library.settings.description_cap
@@ -174,16 +188,21 @@ def _faulty(diagnostics: Sequence[Diagnostic]) -> Finding:
     return Finding("faulty", severity, title, "`deftly lint --fix` mends the safe ones.", _cases(worst_first))
 
 
-def _erased(host: ClaudeCode, cost: Cost, settings: Settings) -> Finding:
-    described, budget = cost.kept_by_claude_code, cost.claude_code
+def _erased(library: Catalog, host: ClaudeCode, cost: Cost) -> Finding:
+    described, budget, settings = cost.kept_by_claude_code, cost.claude_code, library.settings
     lost = (skill for skill in host.offered if skill.name not in described and host.lines.visibility(skill) == "on")
     cases = [Case(skill.name, path=skill.file) for skill in lost]
     title = f"{counted(len(cases), 'description')} that Claude Code would erase"
+    if cases and is_hook_installed(library):
+        remedy = "Nothing to do: deftly's hook is installed, and sends them as requests need them."
+        return Finding("erased", "info", title, remedy, cases)
     fraction = math.ceil(1000 * settings.budget_fraction * budget.needed / max(budget.limit, 1)) / 1000
-    remedy = f"The listing needs {budget.needed:,} characters and has {budget.limit:,}. `deftly hook --install` sends"
-    remedy += " descriptions as requests need them; `deftly switch NAME off` makes room"
+    remedy = f"The listing needs {budget.needed:,} characters and has {budget.limit:,}, so the model sees only their"
+    remedy += " names. Run `deftly hook --install`, which sends descriptions as requests need them. Or make room with"
+    remedy += " `deftly switch NAME... off`"
     if fraction <= _SENSIBLE_FRACTION and not settings.budget_override:
-        remedy += f'; `"skillListingBudgetFraction": {fraction}` in settings.json keeps them all'
+        remedy += f', or keep them all with `"skillListingBudgetFraction": {fraction}` in ~/.claude/settings.json,'
+        remedy += f" at about {budget.needed // CHARS_PER_TOKEN:,} tokens in every request"
     return Finding("erased", "error" if len(cases) > len(described) else "warning", title, f"{remedy}.", cases)
 
 
@@ -258,7 +277,7 @@ def _failed(usage: Usage) -> Finding:
     return Finding("failed-calls", "info", title, remedy, cases)
 
 
-def _never_used(library: Catalog, cost: Cost, usage: Usage) -> Finding:
+def _never_used(library: Catalog, cost: Cost, usage: Usage, erased: Sequence[Case]) -> Finding:
     off = {skill.name for skill in library.skills if library.lines.visibility(skill) == "off"}
     idle = [
         skill for skill in cost.skills if usage.has_history and not (skill.name in off or usage.of(skill.name).calls)
@@ -266,5 +285,7 @@ def _never_used(library: Catalog, cost: Cost, usage: Usage) -> Finding:
     cases = [Case(skill.name) for skill in sorted(idle, key=lambda skill: -skill.resident_chars)]
     title = f"{counted(len(cases), 'skill')} never used"
     chars = sum(skill.resident_chars for skill in idle)
-    remedy = f"Their descriptions take {chars:,} characters. `deftly switch NAME name-only` gives that room to others."
+    remedy = f"Their descriptions have {chars:,} characters. `deftly switch NAME... user-only` frees their room."
+    if unseen := len({case.subject for case in cases} & {case.subject for case in erased}):
+        remedy += f" But Claude Code erases {unseen:,} of those descriptions, which may be the reason."
     return Finding("never-used", "info", title, remedy, cases)

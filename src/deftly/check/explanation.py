@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from deftly.check.cost import SkillCost, skill_cost
-from deftly.check.doctor import describe_origin, description_faults, is_trusted
+from deftly.check.doctor import describe_origin, description_faults, is_hook_installed, is_trusted
 from deftly.check.programs import Programs, hook_commands, load_commands
 from deftly.conversation import Conversation, events
 from deftly.conversation.invocation import Invoker, check_access
@@ -114,9 +114,7 @@ def explain(
 
 _DEFTLY_OVER_BUDGET = "The listing is over budget, so its description is sent when a request fits it."
 _REPAIRED = "That is with the header as deftly repairs it: `deftly lint --target claude-code` says what is lost there."
-_CLAUDE_CODE_OVER_BUDGET = (
-    "The listing is over budget, so its description is erased. `deftly doctor` gives the ways to keep it."
-)
+_ERASED = "The listing is over budget, so its description is erased, whatever the request."
 
 
 def _refusals(library: Catalog, skill: Skill, document: Document) -> Iterator[tuple[Invoker, str]]:
@@ -154,7 +152,8 @@ def _in_claude_code(library: Catalog, skill: Skill, document: Document, context_
     there = host.winners[host.name(skill) or skill.name]
     if there.file != skill.file:
         return Sight(None, f"Its name is taken by {describe_origin(there)}. Rename or remove one of them.")
-    sight = _sight(host.lines, host.listing(context_window), there, _CLAUDE_CODE_OVER_BUDGET)
+    sender = "deftly's hook sends" if is_hook_installed(library) else "`deftly hook --install` would send"
+    sight = _sight(host.lines, host.listing(context_window), there, f"{_ERASED} {sender} it when one fits.")
     return Sight(sight.line, f"{sight.reason} {_REPAIRED}") if document.diagnostics else sight
 
 

@@ -41,14 +41,13 @@ def command(library: Library, sort: str, everything: bool, mcp: bool, context_wi
         shown = skills if everything else skills[:_SHOWN]
         rows = [
             (
-                skill.name,
                 *(f"{size:,}" for size in (skill.resident_chars, skill.body_chars, skill.support_bytes)),
-                ", ".join(["user-only"] * skill.user_only + ["over the cap"] * skill.over_cap),
+                skill.name + " (user-only)" * skill.user_only + " (over the cap)" * skill.over_cap,
             )
             for skill in shown
         ]
         if rows:
-            output.table(["skill", "resident chars", "body chars", "file bytes", ""], rows, right=[1, 2, 3])
+            output.table(["resident chars", "body chars", "file bytes", "skill"], rows, right=[0, 1, 2])
             output.say(f"… and {len(skills) - len(shown):,} more: --all shows them.\n" if shown != skills else "")
         _totals(cost, library.settings.description_cap)
         if mcp:
@@ -81,8 +80,8 @@ def _totals(cost: "Cost", cap: int) -> None:
         + (f" The bodies are {cost.body_ratio:,} times the resident tier." if cost.body_ratio else "")
     )
     output.say(f"\nThe listing's budget, for a window of {cost.context_window:,} tokens", bold=True)
-    output.say(f"deftly       {_spent(cost.budget, 'sent only when a request fits')}")
-    output.say(f"Claude Code  {_spent(cost.claude_code, 'erased')}")
+    output.labelled(f"{'deftly':13}", _spent(cost.budget, "sent only when a request fits"))
+    output.labelled(f"{'Claude Code':13}", _spent(cost.claude_code, "erased"))
 
 
 def _catalogues(library: Library) -> "list[Catalogue]":
@@ -109,6 +108,7 @@ def _beside_listing(catalogues: "list[Catalogue]", library: Library, context_win
 
 
 def _spent(budget: "Budget", fate: str) -> str:
-    text = f"{budget.used:,} of {budget.limit:,} characters ({budget.used / max(budget.limit, 1):.0%})"
+    text = f"{budget.used:,} of {budget.limit:,} characters"
+    text += f" ({budget.used / budget.limit:.0%})" if budget.limit else ""
     text += f", {budget.bundled:,} of them for its own skills" if budget.bundled else ""
     return text + (f"; {counted(budget.undescribed, 'description')} {fate}" if budget.undescribed else "")

@@ -1,6 +1,3 @@
-import shutil
-import sys
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +8,7 @@ from deftly import Library
 from deftly.cli import output
 from deftly.cli.options import json_option, library_options, window_option
 from deftly.files import write_atomically
-from deftly.text import counted, one_line
+from deftly.text import counted
 
 if TYPE_CHECKING:
     from deftly.check.doctor import Case, Finding, Report
@@ -91,8 +88,7 @@ def _print(report: "Report", everything: bool) -> None:
 
 
 def _finding(found: "Finding", limit: int | None) -> None:
-    label = output.styled(f"{found.severity:8}", fg=output.COLOURS[found.severity], bold=True)
-    print(label + output.styled(found.title, bold=True))
+    output.labelled(f"{found.severity:8}", found.title, fg=output.COLOURS[found.severity], bold=True)
     if found.cases[0].detail:
         shown = found.cases[:limit]
         lines = list(map(_case, shown))
@@ -102,18 +98,12 @@ def _finding(found: "Finding", limit: int | None) -> None:
     if rest := len(found.cases) - len(shown):
         lines[-1] += f" (and {rest:,} more)"
     for line in lines:
-        output.say(_indented(line))
-    output.say(_indented(f"→ {found.remedy}"), dim=True)
+        output.labelled(f"{'·':>7} ", line, dim=True)
+    output.labelled(f"{'→':>7} ", found.remedy, fg="green")
 
 
 def _case(case: "Case") -> str:
     return f"{case.subject or f'{output.short_path(case.path)}:{case.line}'}: {case.detail}"
-
-
-def _indented(text: str) -> str:
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    indents = {"initial_indent": " " * 8, "subsequent_indent": " " * 10}
-    return textwrap.fill(one_line(text), max(width, 40), break_on_hyphens=False, **indents)  # type: ignore[arg-type]
 
 
 def _use(report: "Report", limit: int | None) -> None:
@@ -121,18 +111,19 @@ def _use(report: "Report", limit: int | None) -> None:
     used = sorted(((name, use) for name, use in usage.skills.items() if use.calls), key=lambda item: -item[1].calls)
     rows = [
         (
-            name,
             *(f"{count:,}" for count in (use.calls, use.by_model, use.by_user)),
             use.last_day or "",
             f"~{use.loaded_tokens:,}",
             f"{use.turn_tokens:,}",
+            name,
         )
         for name, use in used[:limit]
     ]
     output.say()
     if rows:
-        headings = ["most used", "calls", "by model", "by you", "last use", "tokens loaded", "tokens in its turns"]
-        output.table(headings, rows, right=range(1, len(headings)))
+        headings = ["calls", "by model", "by you", "last use", "tokens loaded", "in its turns", "most used"]
+        output.table(headings, rows, right=range(len(headings) - 1))
     torn = f"; {counted(usage.torn_records, 'torn record')} skipped" if usage.torn_records else ""
     sources = f"{counted(usage.transcripts, 'Claude Code transcript')} and {counted(usage.traces, 'deftly trace')}"
-    output.say(f"{counted(len(used), 'skill')} used, going by {sources}{torn}. --all shows every case.", dim=True)
+    more = " --all shows every case." if limit else ""
+    output.say(f"{counted(len(used), 'skill')} used, going by {sources}{torn}.{more}", dim=True)

@@ -35,6 +35,15 @@ def say(text: str = "", **style: Any) -> None:
     print(styled(text, **style))
 
 
+def labelled(label: str, text: str, **style: Any) -> None:
+    """A label in that style, then a text that on a terminal wraps under its own start."""
+    from textwrap import wrap
+
+    room = (os.get_terminal_size().columns or 80) - len(label) if sys.stdout.isatty() else 0
+    lines = wrap(one_line(text), max(room, 20), break_on_hyphens=False) if room else [one_line(text)]
+    print(styled(label, **style) + f"\n{' ' * len(label)}".join(lines))
+
+
 def verbatim(text: str) -> None:
     """A result for another program: exact in a pipe, made printable on a terminal."""
     print(printable(text) if sys.stdout.isatty() else text)

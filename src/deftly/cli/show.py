@@ -6,7 +6,7 @@ import click
 from deftly import Library
 from deftly.cli import output
 from deftly.cli.options import find_skill, json_option, library_options, window_option
-from deftly.text import counted, one_line
+from deftly.text import counted
 
 if TYPE_CHECKING:
     from deftly.check.explanation import Explanation, Powers, Standing
@@ -34,7 +34,7 @@ def command(library: Library, name: str, request: str | None, context_window: in
     _block("\nWhat the model sees", _sights(found))
     _block("\nWhat it may do", _powers(found.powers))
     if found.request:
-        _block("\nFor this request", _standing(found.request))
+        _block("\nFor this request, in deftly", _standing(found.request))
         if found.request.beaten_by:
             rivals = found.request.beaten_by
             rows = [(f"  {one.rank}", one.name, f"{one.score:.2f}", ", ".join(one.matched_words)) for one in rivals]
@@ -46,7 +46,7 @@ def command(library: Library, name: str, request: str | None, context_window: in
 def _block(title: str, rows: Rows) -> None:
     output.say(title, bold=True)
     for label, text in rows:
-        print(output.styled(f"  {label:13}", dim=True) + one_line(text))
+        output.labelled(f"  {label:13}", text, dim=True)
 
 
 def _identity(found: "Explanation") -> Rows:
