@@ -42,7 +42,12 @@ def test_reading_never_raises(pieces, opener):
     slips,
     slips,
     st.sampled_from(["", " ", "  ", "\t"]),
-    st.sampled_from(["disable-model-invocation", "Disable_Model_Invocation", "disableModelInvocation"]),
+    st.sampled_from(
+        [
+            *("disable-model-invocation", "Disable_Model_Invocation", "disableModelInvocation"),
+            *("disable\u2011model\u2011invocation\xa0", "disble-model-invocation", "**disable-modle-invocation**"),
+        ]
+    ),
     st.sampled_from([": true", ":true", "：true", " : yes # why", ': "TRUE"', " = true", ": ture", ":", ":\n    true"]),
     st.sampled_from(["---\n", "\n---\n", "", "<!-- note -->\n---\n"]),
     st.sampled_from(["---", "--", ""]),
@@ -56,6 +61,23 @@ def test_no_slip_lifts_user_only(before, after, indent, key, value, opener, clos
 def test_no_slip_lifts_disallowed_tools(before, after, value):
     rules = parse("\n".join([*before, f"disallowed_tools{value}", *after])).disallowed_tools
     assert Rule("Bash") in rules or any(rule.tool == "Bash" for rule in rules if "(" in value)
+
+
+@pytest.mark.parametrize("header", ["disalowed-tools: Bash", "dissallowed_tools: Bash", "disallowed-tools: {Bash: no}"])
+def test_a_misspelt_restriction_on_tools_holds(header):
+    assert parse(header).disallowed_tools == (Rule("Bash"),)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '---\ndescription: "D" disable-model-invocation: true\n---\nBody.',
+        "---\ndescription: one\n---\ntwo\ndisable-model-invocation: true\n---\nBody.",
+        "```yaml\n---\ndisable-model-invocation: true\n---\n```\nBody.",
+    ],
+)
+def test_a_restriction_in_a_mangled_header_holds(text):
+    assert parse_document(text, "SKILL.md").user_only
 
 
 def test_an_example_in_a_file_with_no_header_restricts_nothing():
@@ -75,6 +97,8 @@ def test_a_restriction_just_past_a_stray_closer_holds():
         "description: D\n# disable-model-invocation: true",
         'description: "Explains `disable-model-invocation: true`, and more"',
         'description: "Covers name, disable-model-invocation: true, and hooks"',
+        "description: D # disable-model-invocation: true",
+        "description: D\ndisable-user-invocation: true",
         '{"description": "D", "disable-model-invocation": false}',
     ],
 )
@@ -109,6 +133,7 @@ def test_a_quoted_description_arrives_as_written(text):
         ("  name: x\n  description: 1.50", "1.50"),
         ("description: >\nnot indented\nlicense: MIT", "not indented"),
         ("description:\n  - one\n  - two", "one; two"),
+        (f"description: {json.dumps('Party 🎉 写')}", "Party 🎉 写"),
         ("description: 2026-13-45", "2026-13-45"),
     ],
 )
@@ -125,6 +150,33 @@ def test_a_repair_names_its_line_and_keeps_the_other_fields():
 @pytest.mark.parametrize("value", ["Bash(git diff *", "Bash()", "Bash[git]"])
 def test_a_broken_grant_never_widens(value):
     assert Rule("Bash") not in parse(f"allowed-tools: {value}").allowed_tools
+
+
+def test_only_what_was_written_is_granted():
+    assert parse("allowed-tools: [Bash(echo a, Write, b)]").allowed_tools == (Rule("Bash", "echo a, Write, b"),)
+    assert parse("allowed-tools: {Read: true, Bash: false}").allowed_tools == (Rule("Read"),)
+
+
+@pytest.mark.parametrize("value", ["\n  - *.py # c\n  - '**/*.js'", " [*.py, **/*.js]", ' "*.py", "**/*.js"'])
+def test_unquoted_patterns_are_each_kept(value):
+    assert parse(f"paths:{value}").paths == ("*.py", "**/*.js")
+
+
+@pytest.mark.parametrize("value", [" [on, to]", "\n  - on\n  - to", " <on> <to>", " $on, $to"])
+def test_argument_names_are_the_text_as_typed(value):
+    assert parse(f"arguments:{value}").argument_names == ["on", "to"]
+
+
+def test_invisible_characters_beside_the_dashes_do_not_hide_the_header():
+    document = parse_document("\ufeff---\xa0\ndescription: D\n---\u3000\nBody.", "SKILL.md")
+    assert (document.description, document.body) == ("D", "Body.")
+
+
+def test_a_rule_in_the_body_does_not_close_a_header_that_was_left_open():
+    body = "# Title\n\nFirst.\n\n---\n\nSecond."
+    document = parse_document(f"---\ndescription: D\n\n{body}", "SKILL.md")
+    assert (document.description, document.body.strip(), codes(document)) == ("D", body, ["unclosed-header"])
+    assert parse("name: x\n\n# A comment\ndescription: one\ntwo").description == "one two"
 
 
 def test_an_unclosed_header_keeps_both_fields_and_body():

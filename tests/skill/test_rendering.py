@@ -54,6 +54,8 @@ def test_splitting(text, words):
         *("$1.50", "$1,000", "$1k", "US$1", "$1/M", "$1/mo", "$1 per month", "$1 a day", "$1/月", "$1-5", "costs $1"),
         *("$1 x 11,000 units", '<td id="revenue">$0</td>', 'cd "$(dirname "$0")"', "```awk\n$1 > 3\n```"),
         *("awk -F'|' -v n=2 '$1 > n {\n  print $0\n}' f", "gawk '$1 == 3'"),
+        *("$1/night", "USD $1", "**$1**/mo", "$1 monthly", "$1 每月", "a $1 fee", "Price: $5", "from $5 to $10"),
+        *("under $5", "$5/pax", "| Pro | $9 |\n| Team | $20 |", "awk -v a=$(date +%s) '/it'\\''s/ {n += $1}'"),
     ],
 )
 def test_amounts_and_code_stay_even_where_positions_are_declared(text):
@@ -66,7 +68,11 @@ def test_amounts_and_code_stay_even_where_positions_are_declared(text):
         ("From $0 to $1.", "From a to b."),
         ("Copy $0/$1 and $0-$1.", "Copy a/b and a-b."),
         ("$ARGUMENTS[0] and $1\n```\n$1\n```", "a and b\n```\n$1\n```"),
+        ("Read api/$0/orders and $1/user.ts.", "Read api/a/orders and b/user.ts."),
+        ("Pay attention: turn $0 off, and run $1 each time.", "Pay attention: turn a off, and run b each time."),
         ("The budget is $0.", None),
+        ("The discount brings it to $0.", None),
+        ("From $0 to €5.", None),
         ("价格为 $0。", None),
         ("Only $1 here.", None),
         ("Use $1.\n```sh\necho $0\n```", None),
@@ -90,6 +96,8 @@ def test_an_undeclared_skill_takes_positions_only_when_it_shows_so(body, filled)
         ("```\nNow: !`date`\n```", []),
         ("```\n!`date`\n!`pwd`\n```", []),
         ("```markdown\n!`date`\n```", []),
+        ("```markdown:SKILL.md\n!`date`\n```", []),
+        ("Like so:\n\n    ```\n    Now: !`date`\n    ```\n\n!`pwd`", ["pwd"]),
         ("````md\n```!\ndate\n```\n````", []),
         ("<example>\n```\nNow: !`date`\n```\n</example>", []),
         ("Write `` !`date` `` to run it.", []),
@@ -99,6 +107,11 @@ def test_an_undeclared_skill_takes_positions_only_when_it_shows_so(body, filled)
 )
 def test_only_live_commands_are_found(body, commands):
     assert [str(command) for command in template(body).commands] == commands
+
+
+def test_positions_that_a_skill_about_money_shows_it_takes_are_filled():
+    assert template("Price $0, $1 and $2.", "a b c", "argument-hint: items").fill([]) == "Price a, b and c."
+    assert template("Price $2.", "a b c", "argument-hint: <shop> <a day> <item>").fill([]) == "Price c."
 
 
 def test_a_body_of_endless_commands_is_refused():

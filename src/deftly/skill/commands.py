@@ -8,7 +8,7 @@ from deftly.skill.markdown import Region, Regions
 
 _OPENER = re.compile(r"(?<!\S)!`|(?<!`)```!")
 _COMMAND = re.compile(r"!`([^`]+)`|```!\s*+(.*?)```", re.DOTALL)
-_MARKDOWN_LABELS = ("md", "markdown", "mdx")
+_MARKDOWN_LABEL = re.compile(r"\W*(?:mdx?|markdown|gfm|commonmark)\b")
 
 
 class CommandSite(NamedTuple):
@@ -61,7 +61,7 @@ def find_commands(body: str) -> Iterator[CommandSite]:
 def _is_live(command: re.Match[str], inside: Region | None) -> bool:
     if inside is None:
         return True
-    if inside.kind == "comment" or inside.label in _MARKDOWN_LABELS:
+    if inside.kind == "comment" or _MARKDOWN_LABEL.match(inside.label):
         return False
     before = command.string[inside.start : command.start()].partition("\n")[2]
     after = command.string[command.end() : inside.end]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from deftly.diagnostics import BadFile, Diagnostic
 from deftly.files import StrPath, decode, read_bytes
 from deftly.skill import restrictions, yaml
-from deftly.skill.fields import Field, split_fields
+from deftly.skill.fields import KNOWN_KEYS, Field, split_fields
 from deftly.skill.header import read_header
 from deftly.skill.restrictions import boolean
 from deftly.skill.rules import Rule, parse_rules
@@ -14,10 +14,12 @@ from deftly.skill.rules import Rule, parse_rules
 MAX_HEADER_CHARS = 64_000
 _FALLBACK_CHARS = 100
 
-_OPENER = re.compile(r"\s*---[ \t]*\n")
-_CLOSER = re.compile(r"\n---[ \t]*(?:\n\s*|\Z)")
+_OPENER = re.compile(r"[\s\ufeff]*---[^\S\n]*\n")
+_CLOSER = re.compile(r"\n---[^\S\n]*(?:\n\s*|\Z)")
+_BEFORE_EXAMPLES = re.compile(r"(?:\s*```\w*\n(?=---))?(?:[^`]++|`(?!``))*+")
 _FIELD_LINES = re.compile(r"(?:[\w-]+:.*+\n?(?:[ \t-].*+\n?)*+)*+")
 _FIRST_LINE = re.compile(r"[\s#]*+(.*)")
+_ARGUMENT_NAME = re.compile(r"""(?!-)[^\s,，\[\]<>$"']+""")
 _PATH_PATTERN = re.compile(r"(?:\{[^{}]*\}|[^,])+")
 
 
@@ -75,12 +77,15 @@ class Document(NamedTuple):
         """Patterns that hold the skill back until a matching file is touched. None means always offered."""
         if "paths" not in self.header:
             return ()
-        patterns = [part.strip() for item in self._items("paths") for part in _PATH_PATTERN.findall(item)]
+        patterns = [part.strip().strip("\"'") for item in self._items("paths") for part in _PATH_PATTERN.findall(item)]
         return () if "**" in patterns else tuple(filter(None, patterns))
 
     @property
     def argument_names(self) -> list[str]:
-        return [name for item in self._items("arguments") for name in re.findall(r"[^\s,，\[\]]+", item)]
+        items = self._items("arguments")
+        if {"True", "False", "None"}.intersection(items):  # What YAML makes of a name such as `on` or `no`.
+            items = [field.as_typed() for field in self.fields if field.name == "arguments"][-1:]
+        return [name for item in items for name in _ARGUMENT_NAME.findall(item)]
 
     @property
     def allowed_tools(self) -> tuple[Rule, ...]:
@@ -92,7 +97,7 @@ class Document(NamedTuple):
 
     def _items(self, key: str) -> list[str]:
         value = self.header.get(key)
-        items = value if isinstance(value, list) else [] if value is None else [value]
+        items = value if isinstance(value, list | dict) else [] if value is None else [value]
         return [str(item.get("name", "") if isinstance(item, dict) else item) for item in items]
 
 
@@ -104,7 +109,7 @@ def read_document(path: StrPath) -> Document:
 def read_body(path: StrPath) -> str:
     """The same as `read_document(path).body`, without the cost of parsing a header that has both its ends."""
     text = decode(read_bytes(path), path)
-    if (opener := _OPENER.match(text)) and (closer := _CLOSER.search(text, opener.end() - 1)):
+    if (opener := _OPENER.match(text)) and (closer := _find_closer(text, opener.end())):
         return text[closer.end() :]
     return parse_document(text, str(path)).body
 
@@ -123,10 +128,10 @@ def parse_document(text: str, path: str) -> Document:
         first_line = text.count("\n", 0, start) + 1
         if text[0] != "-":
             warn("late-header", first_line - 1, "Other hosts need `---` at the very start. Remove the space before it.")
-        if closer := _CLOSER.search(text, start - 1):
+        if closer := _find_closer(text, start):
             end, body_start = max(closer.start(), start), closer.end()
         else:
-            end = _end_of_fields(text, start)
+            end = _end_of(_FIELD_LINES, text, start)
             body_start = end if end > start else 0
             warn(
                 "unclosed-header", first_line - 1, "The header never closes. Add a line of `---` after its last field."
@@ -136,12 +141,13 @@ def parse_document(text: str, path: str) -> Document:
         raise BadFile("header-too-large", path, first_line, message)
 
     # A restriction may sit just past a header that closed early, or anywhere in the opening of a file whose header
-    # has no proper ends. One in a code fence is an example.
-    reach = _end_of_fields(text, body_start) if closer else len(text.partition("```")[0])
+    # has no proper ends. One in a code fence is an example, unless the whole file was pasted with its fence.
+    reach = _end_of_stray_fields(text, body_start) if closer else _end_of(_BEFORE_EXAMPLES, text, 0)
     reach = min(reach, end + MAX_HEADER_CHARS)
     try:
         header = read_header(text[start:end], first_line, warn)
-        restrictions.enforce(header, text[start : reach if reach > body_start else end], first_line, warn)
+        if restrictions.may_state(source := text[start : reach if reach > body_start else end]):
+            restrictions.enforce(header, source, first_line, warn)
     except yaml.TooComplex as error:
         raise BadFile("header-too-complex", path, first_line, f"The header is refused: {error}. Simplify it.") from None
 
@@ -152,6 +158,30 @@ def parse_document(text: str, path: str) -> Document:
     return document
 
 
-def _end_of_fields(text: str, start: int) -> int:
-    found = _FIELD_LINES.match(text, start)
+def _find_closer(text: str, start: int) -> re.Match[str] | None:
+    closer = _CLOSER.search(text, start - 1)
+    if closer and text.find("#", start, closer.start()) > 0 and _holds_a_body(text[start : closer.start()]):
+        return None
+    return closer
+
+
+def _holds_a_body(header: str) -> bool:
+    """Whether a heading and prose follow the fields, so that the `---` after them is only a rule in the body."""
+    rest = header[_end_of(_FIELD_LINES, header, 0) :]
+    has_prose = re.match(r"\n+#{1,6} ", rest) and re.search(r"(?m)^[^\s#-][^:\n]*+$", rest)
+    return bool(has_prose) and not any(field.name in KNOWN_KEYS for field in split_fields(rest, 1))
+
+
+def _end_of_stray_fields(text: str, body_start: int) -> int:
+    """Those that open the body, or all of a first paragraph that ends as a header does."""
+    if text.startswith("#", body_start):  # As nearly every body does.
+        return body_start
+    second_closer = text.find("\n---", body_start, text.find("\n\n", body_start))
+    if second_closer > 0 and "```" not in text[body_start:second_closer]:
+        return second_closer
+    return _end_of(_FIELD_LINES, text, body_start)
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    found = pattern.match(text, start)
     return found.end() if found else start

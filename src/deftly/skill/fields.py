@@ -1,6 +1,7 @@
 """The fields of a header as they were typed: their names, their lines and their text."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,6 +60,14 @@ class Field(NamedTuple):
         comment = _PROSE_COMMENT if self.name in PROSE_KEYS else _COMMENT
         return _fold([comment.sub("", line) for line in (first, *lines)])
 
+    def items_as_typed(self) -> list[str]:
+        """The same for a list, such as one of unquoted `*.py` patterns. Empty if the value is not laid out as one."""
+        lines = [text for line in self.value_lines if (text := _COMMENT.sub("", line).strip())]
+        if all(line.startswith("- ") for line in lines):
+            return [_unquote(item := line[2:].strip()) or item for line in lines]
+        text = _fold(lines)
+        return [text[1:-1]] if text.startswith("[") and text.endswith("]") else []
+
 
 @lru_cache(maxsize=1024)
 def canonical(key: str) -> str:
@@ -101,4 +110,10 @@ def _unquote(text: str) -> str | None:
     inner_quote = re.search(rf"(?<!\\){quote}", inner)
     if inner_quote and re.match(rf"\S{quote}[\s,;]", inner[max(inner_quote.start() - 1, 0) :]):
         return None
+    if quote == '"' and "\\ud" in inner.lower():
+        import json
+
+        # JSON writes an emoji as a pair of escapes, which YAML refuses. Encoding refuses half a pair.
+        with suppress(ValueError):
+            return str(json.loads(f'"{inner}"')).encode().decode()
     return inner.replace('\\"', '"') if quote == '"' else inner.replace("''", "'")

@@ -58,11 +58,13 @@ def _recover(source: str, first_line: int, warn: Warn) -> Iterator[tuple[str, An
 
 
 def repaired_value(field: Field) -> Any:
-    """The value of one field alone: as YAML once its spacing is put right, or else as text."""
+    """The value of one field alone: as YAML once its spacing is put right, or else as typed."""
     first, *rest = field.value_lines
     rest = [_TAB_INDENT.sub(lambda indent: " " * len(indent[0].expandtabs(2)), line) for line in rest]
     value = _value("\n".join([f"key: {first}", *rest]))
-    return field.as_typed() if value is yaml.INVALID else value
+    if value is not yaml.INVALID:
+        return value
+    return (field.name not in TEXT_KEYS and field.items_as_typed()) or field.as_typed()
 
 
 def _value(source: str) -> Any:

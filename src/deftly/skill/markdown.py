@@ -4,6 +4,8 @@ import re
 from bisect import bisect_right
 from typing import Any, Literal, NamedTuple
 
+_INDENTED_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+([^\s`]*+)[^\n`]*+\n(?s:.*?)(?:^[ \t]*+\1|\Z)", re.MULTILINE)
+
 
 class Region(NamedTuple):
     start: int
@@ -39,6 +41,10 @@ def _code(text: str) -> list[Region]:
         elif "Start" in event and "CodeBlock" in (tag := event["Start"]) and "Fenced" in tag["CodeBlock"]:
             label = tag["CodeBlock"]["Fenced"].lower().split()
             regions.append(Region(place["start"], place["end"], "fence", label[0] if label else ""))
+        elif "Start" in event and "CodeBlock" in tag:
+            # To Markdown, a fence that is indented too far is part of an indented block. Its author meant a fence.
+            fences = _INDENTED_FENCE.finditer(masked, place["start"], place["end"])
+            regions += (Region(*fence.span(), "fence", fence[2].lower()) for fence in fences)
     return regions
 
 

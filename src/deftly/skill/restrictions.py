@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -14,11 +15,13 @@ USER_ONLY = "disable-model-invocation"
 DISALLOWED = "disallowed-tools"
 _MAX_STATEMENTS = 50
 
-# A key counts at the start of a line, or after a flow mapping's bracket or comma.
-_STATED = re.compile(
-    r"""(?:^|(?<=[{,]))[^\w\n#`{,]*+
-    (?P<key>(?P<user_only>disabled?[-_ ]?model[-_ ]?inv\w*+)|disallow(?:ed)?[-_ ]?tools?)
-    ["']?(?:[ \t]*+[:：=]|[ \t]*+$|[ \t]++(?=(?:true|yes|on)\b))""",
+_LIKENESS = 0.85  # Allows a slip or two, and keeps out `disable-user-invocation`.
+
+# What may be such a key: at the start of a line, after a flow mapping's bracket or comma, or run on to the field above.
+_KEY = re.compile(
+    r"""(?: ^[\w-]++:[^#]*[ ](?=disable-model-invocation:[ ]true[ \t]*$) | (?:^|(?<=[{,]))[^\w#`{,]*+ )
+    (?P<key>d\w*+(?:[^\w:：=;,]{1,2}\w++){0,2}?)
+    [^\w:：=;,#]*+(?:[:：=;]|$|(?=(?:true|yes|on)\b))""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -29,11 +32,14 @@ def boolean(value: object) -> bool | None:
     return True if word in ("true", "yes", "on", "1") else False if word in ("false", "no", "off", "0") else None
 
 
+def may_state(source: str) -> bool:
+    """A quick test that nearly every header fails. The usual slips in either key leave one of these in it."""
+    lowered = source.lower()
+    return "invocation" in lowered or ("dis" in lowered and ("disa" in lowered or "dissal" in lowered))
+
+
 def enforce(values: dict[str, Any], source: str, first_line: int, warn: Warn) -> None:
     """Add to `values` every restriction that `source` states and the parse lost."""
-    lowered = source.lower()
-    if "disable" not in lowered and "disallow" not in lowered:
-        return
     for count, (name, field) in enumerate(_stated(source, first_line), 1):
         if count > _MAX_STATEMENTS:
             raise TooComplex(f"it states restrictions more than {_MAX_STATEMENTS} times")
@@ -64,19 +70,35 @@ def enforce(values: dict[str, Any], source: str, first_line: int, warn: Warn) ->
 def _stated(source: str, first_line: int) -> Iterator[tuple[str, Field]]:
     lines = source.split("\n")
     for index, line in enumerate(lines):
-        for found in _STATED.finditer(line):
-            if found.start() and "{" not in line[: found.start()]:
+        for found in _KEY.finditer(line) if may_state(line) else ():
+            name = _meant(found["key"])
+            if not name or (found.start() and "{" not in line[: found.start()]):
                 continue
             indent = len(line) - len(line.lstrip())
             following = (lines[later] for later in range(index + 1, len(lines)))
             rest = list(takewhile(lambda later: _continues(later, indent), following))  # noqa: B023
-            if found["user_only"] and (word := re.match(r"""\s*["']?\w+["']?(?=\s*[,}#]|\s*$)""", line[found.end() :])):
+            if name == USER_ONLY and (word := re.match(r"""\s*["']?\w+["']?(?=\s*[,}#]|\s*$)""", line[found.end() :])):
                 yield USER_ONLY, Field(found["key"], first_line + index, [word[0]], 0)
             else:
-                field = Field(found["key"], first_line + index, [line, *rest], found.end())
-                yield USER_ONLY if found["user_only"] else DISALLOWED, field
+                yield name, Field(found["key"], first_line + index, [line, *rest], found.end())
+
+
+@lru_cache(maxsize=1024)
+def _meant(key: str) -> str | None:
+    """The restriction that a key spells, or nearly does."""
+    letters = re.sub("[^a-z]", "", key.lower())
+    if re.match("disabled?modelinv", letters):
+        return USER_ONLY
+    if not 12 < len(letters) < 26:
+        return None
+    from difflib import get_close_matches
+
+    names = {name.replace("-", ""): name for name in (USER_ONLY, DISALLOWED)}
+    return next(map(names.get, get_close_matches(letters, names, n=1, cutoff=_LIKENESS)), None)
 
 
 def _continues(line: str, indent: int) -> bool:
     text = line.lstrip()
-    return (not text or len(line) - len(text) > indent or text.startswith(("-", "#"))) and not _STATED.match(line)
+    if (found := _KEY.match(line)) and _meant(found["key"]):
+        return False
+    return not text or len(line) - len(text) > indent or text.startswith(("-", "#"))

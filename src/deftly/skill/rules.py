@@ -22,15 +22,20 @@ def parse_rules(value: object, *, restricting: bool = False) -> tuple[Rule, ...]
 
     A rule whose brackets are empty or never close grants nothing, and restricts the whole tool.
     """
-    return tuple(rule for text in _strings(value) for rule in _rules_in(text, restricting))
+    return tuple(rule for text in _strings(value, restricting) for rule in _rules_in(text, restricting))
 
 
-def _strings(value: object) -> Iterator[str]:
+def _strings(value: object, restricting: bool) -> Iterator[str]:
     if isinstance(value, dict):
         # An unquoted `Bash(git commit: *)` in a YAML list is a mapping.
-        yield from (f"{key}: {' '.join(_strings(item))}" for key, item in value.items())
+        for key, item in value.items():
+            if restricting or item is not False:
+                yield f"{key}: {' '.join(_strings(item, restricting))}"
     elif isinstance(value, list):
-        yield from (text for item in value for text in _strings(item))
+        texts = [text for item in value for text in _strings(item, restricting)]
+        # YAML cuts `[Bash(echo a, Write, b)]` at the commas, and the pieces must not pass for grants.
+        whole = ", ".join(texts)
+        yield from texts if restricting or whole.count("(") != whole.count(")") else [whole]
     elif isinstance(value, str):
         yield value
 
