@@ -10,6 +10,11 @@ def one_line(text: str) -> str:
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
+def harmless(text: str) -> str:
+    """One line that cannot open or close a tag in the model's context."""
+    return one_line(text).replace("<", "&lt;").replace(">", "&gt;")
+
+
 def columns(text: str) -> int:
     """Width in a terminal, the unit of the listing's budget: CJK and emoji count twice."""
     if text.isascii():

@@ -110,3 +110,26 @@ def test_the_main_job_imports_nothing_heavy():
         "assert not {'anthropic', 'openai', 'pydantic_ai', 'mcp', 'distributed', 'langchain'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_trust_shows_what_settings_allow_and_given_folders_leave_them_alone(deftly, write_skill, project):
+    folder = write_skill("greet", under=project / "skills")
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.json").write_text('{"permissions": {"allow": ["Bash(curl *)"]}}')
+    (project / ".mcp.json").write_text("{}")
+    assert json.loads(deftly("trust", "--skills", "skills", "--yes", "--json").stdout) == {"trusted": [str(folder)]}
+    assert "allows unasked: Bash(curl *)" in deftly("trust").stderr
+
+
+def test_prompt_guesses_nothing_after_an_unknown_name(deftly):
+    request = "/splt Split a 187.45 dinner bill three ways, with a 15% tip"
+    assert "skill" not in messages(deftly("prompt", request, "--skills", EXAMPLES, "--json"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_closed_streams_are_no_fault(write_skill):
+    write_skill("a")
+    script = '"$0" list >&- && "$0" load a 2>&- && "$0" trust <&-'
+    done = subprocess.run(["sh", "-c", script, DEFTLY], capture_output=True, text=True)
+    assert done.stdout.endswith("Body.\n\n")
+    assert done.stderr.endswith("Pass --yes to go ahead.\n")

@@ -66,6 +66,7 @@ def test_side_files_that_appear_later_are_seen(top):
     for side, content in (
         ("s1/agents/openai.yaml", "policy:\n  allow_implicit_invocation: false"),
         ("s2/evals/t.json", ""),
+        ("s4/.claude-plugin/plugin.json", '{"name": "kit"}'),
     ):
         (top / side).parent.mkdir()
         time.sleep(0.1)
@@ -73,6 +74,7 @@ def test_side_files_that_appear_later_are_seen(top):
         (top / side).write_text(content or '[{"query": "feed the axolotl", "should_trigger": true}]')
     library = Library([top])
     assert library.get("s1").user_only
+    assert library.get("s4").name == "kit:s4"
     assert library.search("axolotl", 1)[0].skill.name == "s2"
     assert library.under_test(library.get("s2")).search("axolotl") == []
 

@@ -190,3 +190,53 @@ def test_broken_settings_are_named_by_line_and_skills_still_load(write_skill, ho
     library = Library.discover()
     assert (names(library), [found.line for found in library.diagnostics]) == (["a"], [line])
     assert library.settings.intact is intact
+
+
+def test_a_stray_skill_file_hides_no_skills_and_near_misses_are_reported(write_skill, project):
+    top = write_skill("a").parent
+    for path in ("SKILL.md", "synced/SKILL.md", "b/SKILL.md.txt", "c.skill", "README.md", "group/notes.md"):
+        write(top / path, "Text.")
+    library = Library.discover()
+    reported = {os.path.relpath(found.path, top).replace(os.sep, "/") for found in library.diagnostics}
+    assert (names(library), reported) == (["a"], {"SKILL.md", "synced/SKILL.md", "b/SKILL.md.txt", "c.skill"})
+
+
+def test_any_name_that_is_listed_can_be_loaded(write_skill):
+    write_skill("周报\u3000一")
+    write_skill("joined\u200cword")
+    library = Library.discover()
+    listed = [line[2:].partition(":")[0] for line in library.listing().text.split("\n")]
+    assert [library.get(name).name for name in listed] == ["joined\u200cword", "周报\u3000一"]
+
+
+def test_an_override_holds_under_any_name_and_no_other_undoes_it(write_skill, home, project):
+    write_skill("deploy")
+    write_skill("purge", header="name: wipe")
+    write(home / ".claude/settings.json", {"skillOverrides": {"Deploy": "off", "wipe": "off"}})
+    write(project / ".claude/settings.json", {"skillOverrides": {"deploy": "on", "purge": "on"}})
+    assert Library.discover().offered() == []
+
+
+def test_a_link_that_was_not_followed_is_the_cause_given_for_its_name(project, home):
+    write(home / "notes.md", "Mine.")
+    write(home / "lower/skill.md", "---\ndescription: D\n---\n")
+    (project / ".claude/skills/notes").mkdir(parents=True)
+    (project / ".claude/skills/notes/SKILL.md").symlink_to(home / "notes.md")
+    (project / ".claude/skills/lower").symlink_to(home / "lower")
+    library = Library.discover()
+    assert names(library) == ["lower"]
+    with pytest.raises(Refusal, match="deftly trust"):
+        library.get("notes")
+
+
+def test_trust_covers_the_folders_that_a_skill_links_to(write_skill, project):
+    folder = write_skill("a")
+    write(project / "shared/run.sh", "true")
+    (folder / "scripts").symlink_to(project / "shared")
+    (project / "shared/again").symlink_to(project / "shared")
+    library = Library.discover()
+    trust.grant(trust.pending([Subject.at(folder)]))
+    write(folder / ".DS_Store", "")
+    assert library.trust.covers(library.get("a"))
+    write(project / "shared/run.sh", "false")
+    assert not library.trust.covers(library.get("a"))

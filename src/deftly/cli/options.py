@@ -20,7 +20,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes instead of asking.")
 window_option = click.option(
     "--context-window",
-    type=click.IntRange(min=1),
+    type=click.IntRange(min=1, max=10**9),
     default=DEFAULT_WINDOW,
     show_default=True,
     metavar="N",

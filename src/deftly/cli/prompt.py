@@ -34,7 +34,8 @@ def command(library: Library, request: str, context_window: int, as_json: bool) 
     conversation = library.conversation(context_window=context_window, run_commands=run_commands)
     messages = conversation.user_turn(request)
     asked_by_name = bool(conversation.active)
-    if body := conversation.guess(request):
+    misnamed = any(found.code == "unknown-skill" for found in conversation.diagnostics)
+    if not misnamed and (body := conversation.guess(request)):
         messages.append(body)
 
     if as_json:

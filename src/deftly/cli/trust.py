@@ -9,10 +9,12 @@ from deftly import Skill
 from deftly.cli import output
 from deftly.cli.options import confirm, json_option, open_library, skills_option, yes_option
 from deftly.diagnostics import BadFile
+from deftly.files import read_json
 from deftly.hosts.mcp import config as mcp
 from deftly.library import trust
 from deftly.library.trust import Subject
 from deftly.skill.commands import find_commands
+from deftly.skill.rules import parse_rules
 from deftly.text import counted, one_line
 
 # Not part of any skill, but they too decide what runs.
@@ -34,12 +36,12 @@ def command(folders: Sequence[str], revoke: bool, yes: bool, as_json: bool) -> N
     for skill in library.skills:
         skills.setdefault(Subject.of(skill), []).append(skill)
     personal = {subject for subject, (skill, *_) in skills.items() if skill.origin.scope == "personal"}
-    others = [library.root / name for name in _PROJECT_FILES] + [library.project / name for name in _PROJECT_FILES]
-    subjects = [
-        *(subject for subject in skills if subject not in personal),
-        *library.trust.asked,
-        *map(Subject.at, filter(os.path.exists, others)),
-    ]
+    subjects = [subject for subject in skills if subject not in personal]
+    # Naming some folders says nothing of the project that one happens to stand in.
+    subjects += (subject for subject in library.trust.asked if subject.is_link or not folders)
+    if not folders:
+        others = (folder / name for folder in (library.root, library.project) for name in _PROJECT_FILES)
+        subjects += map(Subject.at, filter(os.path.exists, others))
     if revoke:
         changed = list(dict.fromkeys(trust.recorded(subjects)))
         trust.revoke(changed)
@@ -67,6 +69,10 @@ def _describe(subject: Subject, skills: Sequence[Skill]) -> None:
         with suppress(BadFile):  # Nothing in it can start, and `run` says why.
             for name, server in mcp.declared(Path(subject.path)).items():
                 output.note(one_line(f"  starts, with no sandbox: {name} {server}"))
+    elif os.path.basename(subject.path).startswith("settings.") and not skills:
+        with suppress(BadFile, AttributeError):  # A broken file allows nothing, and `list` says why.
+            if rules := parse_rules(read_json(subject.path).get("permissions", {}).get("allow")):
+                output.note(f"  allows unasked: {one_line(', '.join(map(str, rules)))}")
     for skill in skills:
         document = skill.read()
         for site in find_commands(document.body):

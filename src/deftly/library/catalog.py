@@ -118,7 +118,9 @@ class Catalog:
         except UnknownSkill:
             wanted = name.strip().removeprefix("/")
             for found in self.diagnostics:
-                if found.severity == "error" and wanted in (Path(found.path).parent.name, Path(found.path).stem):
+                is_left_out = found.severity == "error" or found.code in ("link-leaves-project", "too-deep")
+                path = Path(found.path)
+                if is_left_out and wanted == (path.parent.name if path.name.lower() == "skill.md" else path.stem):
                     raise UnknownSkill(f"{wanted} did not load. {found.path}:{found.line}: {found.message}") from None
             raise
 

@@ -1,6 +1,7 @@
 """Walking folders for skills. One bad file never stops the others."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
@@ -8,7 +9,7 @@ from operator import attrgetter
 from deftly.diagnostics import BadFile, Diagnostic
 from deftly.files import is_within, unreadable
 from deftly.library import cache
-from deftly.library.entries import Entry, Reading, make_entry, read_files, signature
+from deftly.library.entries import SIDE_FOLDERS, Entry, Reading, make_entry, read_files, signature
 from deftly.library.plugins import MANIFEST, plugin_origins
 from deftly.library.trust import Subject, Trust
 from deftly.skill import Origin, Skill
@@ -21,7 +22,8 @@ Progress = Callable[[str, int, int], None]
 
 _NEVER_SEARCHED = frozenset({".git", "node_modules", "__pycache__", ".venv", "__MACOSX"})
 _SEP = os.sep
-_SIDE_FOLDERS = ("agents", "evals", ".claude-plugin")
+# Claude Code keeps this folder for the skills that it syncs.
+_SYNCED = os.path.join(".claude", "skills", "synced")
 # Reading some files and then parsing them is a sixth faster than taking turns, which evicts the processor's caches.
 _BATCH = 64
 
@@ -81,6 +83,9 @@ class Discovery:
         names = _names_that_matter(path)
         if ".claude-plugin" in names and path != self._origin.plugin_root and os.path.exists(f"{path}/{MANIFEST}"):
             self._plugins += plugin_origins(path, self._origin, self.diagnostics)
+        elif (not depth and self._origin.scope != "given" and not self._origin.plugin) or path.endswith(_SYNCED):
+            # One stray SKILL.md here must not hide every skill beside it.
+            self._search_group(path, real, depth)
         elif file := "SKILL.md" if "SKILL.md" in names else _skill_file_among(names):
             self._read(path, f"{path}{_SEP}{file}", name, real, path, names)
         else:
@@ -118,12 +123,12 @@ class Discovery:
                 self._visit(path, namespace + name, real, depth + 1)
                 if self._progress:
                     self._progress("Reading skills", done + 1, len(children))
-            elif not depth and name.endswith(".md") and not name[:-3].isupper():
-                message = f"A loose file is not a skill. If it should be one, move it to {name[:-3]}/SKILL.md."
+            elif remedy := _remedy_for_loose(name, depth):
+                message = f"This file is not read as a skill. If it should be one, {remedy}."
                 self.diagnostics.append(Diagnostic("loose-file", "info", path, 1, message))
 
     def _read(self, key: str, file: str, name: str, real: str, folder: str | None, siblings: Collection[str]) -> None:
-        if not name.isprintable():
+        if not name.isprintable() and re.search("[\0-\x1f\x7f-\x9f\ud800-\udfff]", name):
             raise BadFile("invalid-name", file, 1, "The name holds a control or undecodable character. Rename it.")
         self._unparsed.append((key, read_files(file, folder, siblings), name, real))
         if len(self._unparsed) >= _BATCH:
@@ -161,7 +166,7 @@ class Discovery:
         boundary = self._origin.boundary
         if not boundary or is_within(real, boundary) or not os.path.exists(real):
             return True
-        if not self._origin.commands and os.path.isfile(os.path.join(real, "SKILL.md")):
+        if not self._origin.commands and any(os.path.isfile(f"{real}/{name}") for name in ("SKILL.md", "skill.md")):
             return True
         try:
             if self._trust.allows(Subject(path, is_link=True)):
@@ -180,7 +185,18 @@ def _names_that_matter(folder: str) -> list[str]:
     """On Linux, asking for a few names is quicker than listing them, and is exact about their case."""
     if sys.platform != "linux" or not os.access(f"{folder}/SKILL.md", os.F_OK):
         return os.listdir(folder)
-    return ["SKILL.md", *[name for name in _SIDE_FOLDERS if os.access(f"{folder}/{name}", os.F_OK)]]
+    return ["SKILL.md", *[name for name in SIDE_FOLDERS if os.access(f"{folder}/{name}", os.F_OK)]]
+
+
+def _remedy_for_loose(name: str, depth: int) -> str | None:
+    """For a file in a skills folder or a grouping folder that looks meant as a skill."""
+    if name.lower() == "skill.md":
+        return "move it into a folder with a name of its own"
+    if depth:
+        return "rename it SKILL.md" if re.match(r"(?i)skills?\b.*\.(?:md|markdown|txt)$", name) else None
+    if name.endswith((".skill", ".zip")):
+        return "install it with `deftly add`"
+    return f"move it to {name[:-3]}/SKILL.md" if name.endswith(".md") and not name[:-3].isupper() else None
 
 
 def _skill_file_among(names: list[str]) -> str | None:

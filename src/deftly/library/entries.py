@@ -25,6 +25,9 @@ Entry = tuple[
 ]
 UNSETTLED = 0
 
+SIDE_FOLDERS = frozenset({"agents", "evals", ".claude-plugin"})
+"""Those of a skill's subfolders in which a new file changes what discovery finds."""
+
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_000_000_000  # For a file system that keeps whole seconds.
 
@@ -57,9 +60,9 @@ def read_files(file: str, folder: str | None, siblings: Collection[str]) -> Read
     """Read the skill in `folder`, which holds `siblings`, or a command file, which has no folder."""
     now = time.time_ns()
     folders = [folder] if folder else []
-    has_sides = folder and ("agents" in siblings or "evals" in siblings)
+    has_sides = folder and not SIDE_FOLDERS.isdisjoint(siblings)
     if has_sides:
-        folders += filter(os.path.isdir, (f"{folder}{os.sep}agents", f"{folder}{os.sep}evals"))
+        folders += filter(os.path.isdir, (f"{folder}{os.sep}{name}" for name in sorted(SIDE_FOLDERS)))
     # Every status is taken before the content that it vouches for is read.
     statuses = [*map(os.stat, folders), os.lstat(file)]
     if is_link := S_ISLNK(statuses[-1].st_mode):
@@ -108,9 +111,10 @@ def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
 def folder_skill_diagnostics(document: Document) -> Iterator[Diagnostic]:
     """What is asked of a skill and not of a command file."""
     if not document.get("description"):
-        message = (
-            "There is no description, so the body's first line stands in. Add one that says when to use the skill."
-        )
+        remedy = "Add one that says when to use the skill."
+        if not document.header_start and "description:" in document.text[:500]:
+            remedy = "To make a header, put a line of `---` at the very start and another after the fields."
+        message = f"There is no description, so the body's first line stands in. {remedy}"
         yield Diagnostic("no-description", "warning", document.path, 1, message)
     if not document.path.endswith("SKILL.md"):
         message = "Other hosts look only for SKILL.md, in capitals. Rename the file."

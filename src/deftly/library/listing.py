@@ -4,9 +4,10 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from deftly.diagnostics import Diagnostic
-from deftly.library.settings import Settings, Visibility
+from deftly.library.names import fold
+from deftly.library.settings import VISIBILITIES, Settings, Visibility
 from deftly.skill import Skill
-from deftly.text import columns, counted, one_line, shorten
+from deftly.text import columns, counted, harmless, shorten
 
 DEFAULT_WINDOW = 200_000
 CHARS_PER_TOKEN = 4
@@ -33,23 +34,30 @@ class Lines:
 
     def __init__(self, settings: Settings, taken_names: Container[str]) -> None:
         self._settings, self._taken = settings, taken_names
+        self._by_other_name: dict[str, Visibility] = {
+            fold(key): value
+            for key, value in sorted(settings.overrides.items(), key=lambda item: VISIBILITIES.index(item[1]))
+            if key not in taken_names
+        }
 
     def budget(self, context_window: int) -> int:
         return self._settings.budget_override or int(context_window * CHARS_PER_TOKEN * self._settings.budget_fraction)
 
     def visibility(self, skill: Skill) -> Visibility:
         """What the settings and the header allow together. Settings never undo the header."""
-        overrides = self._settings.overrides
-        alias = skill.alias if skill.alias and skill.alias not in self._taken else None
-        setting = overrides.get(skill.name) or (overrides.get(alias, "on") if alias else "on")
+        setting = self._settings.overrides.get(skill.name, "on")
+        if self._by_other_name:
+            # The tightest holds, so that one spelling cannot undo another.
+            others = (self._by_other_name.get(fold(name), "on") for name in (skill.name, skill.alias) if name)
+            setting = max(setting, *others, key=VISIBILITIES.index)
         return "user-invocable-only" if skill.user_only and setting != "off" else setting
 
     def full_text(self, skill: Skill) -> str:
         """The description and `when_to_use`, made harmless, before the cap."""
-        return _harmless(f"{skill.description} - {skill.when_to_use}" if skill.when_to_use else skill.description)
+        return harmless(f"{skill.description} - {skill.when_to_use}" if skill.when_to_use else skill.description)
 
     def named(self, skill: Skill) -> str:
-        return f"- {_harmless(skill.name)}"
+        return f"- {harmless(skill.name)}"
 
     def described(self, skill: Skill, limit: int | None = None) -> str:
         """`limit` shortens the text further than the cap does."""
@@ -114,10 +122,6 @@ class Lines:
             message = f"The description is cut at {cap:,} characters in the listing. Shorten it."
             return Diagnostic("description-cut", "warning", skill.file, 1, message)
         return None
-
-
-def _harmless(text: str) -> str:
-    return one_line(text).replace("<", "&lt;").replace(">", "&gt;")
 
 
 def _is_one_word(alias: str) -> bool:

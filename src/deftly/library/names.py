@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from deftly.diagnostics import Diagnostic, Refusal
 from deftly.skill import Skill
-from deftly.text import shorten
+from deftly.text import harmless, shorten
 
 
 class UnknownSkill(Refusal):
@@ -35,12 +35,13 @@ class Names:
         name = name.strip().removeprefix("/")
         if skill := self.winners.get(name):
             return skill
-        skills, folded = self.winners.values(), _fold(name)
+        skills, folded = self.winners.values(), fold(name)
         tests: list[Callable[[Skill], bool]] = [
             lambda skill: _qualified_alias(skill) == name,
-            lambda skill: _fold(skill.name) == folded,
-            lambda skill: _fold(_qualified_alias(skill)) == folded,
-            lambda skill: bool(skill.origin.plugin) and _fold(skill.name.partition(":")[2]) == folded,
+            lambda skill: fold(skill.name) == folded,
+            lambda skill: fold(_qualified_alias(skill)) == folded,
+            lambda skill: bool(skill.origin.plugin) and fold(skill.name.partition(":")[2]) == folded,
+            lambda skill: bool(skill.origin.plugin) and fold(skill.alias) == folded,
         ]
         for test in tests if name else ():
             fitting = list(filter(test, skills))
@@ -52,7 +53,7 @@ class Names:
 
         from difflib import get_close_matches
 
-        candidates = {_fold(skill.name): skill.name for skill in skills if suggestible(skill)}
+        candidates = {fold(skill.name): skill.name for skill in skills if suggestible(skill)}
         nearest = get_close_matches(folded[:200], candidates, n=1)
         remedy = f"Did you mean {candidates[nearest[0]]}?" if nearest else "List or search the skills for its name."
         raise UnknownSkill(f"Unknown skill: {shorten(name, 200)}. {remedy}")
@@ -62,5 +63,6 @@ def _qualified_alias(skill: Skill) -> str:
     return f"{skill.origin.plugin}:{skill.alias}" if skill.origin.plugin and skill.alias else skill.alias
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def fold(name: str) -> str:
+    """The same for every way of writing a name, the listing's included."""
+    return unicodedata.normalize("NFC", harmless(name)).casefold()

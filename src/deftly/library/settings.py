@@ -15,6 +15,7 @@ VISIBILITIES: tuple[Visibility, ...] = get_args(Visibility)
 """From the loosest to the tightest."""
 
 BUDGET_VARIABLE = "SLASH_COMMAND_TOOL_CHAR_BUDGET"
+_UNTIL_MENDED = "Until then, nothing in this file applies, and no grant does."
 
 
 class Settings(NamedTuple):
@@ -47,13 +48,17 @@ def read_settings(project: Path, root: Path, trust: Trust) -> Settings:
                 raise BadFile("link-leaves-project", str(path), 1, "This links out of the project. Run `deftly trust`.")
             settings = _File(path, trusted, settings).merged()
         except BadFile as error:
-            found = error.diagnostic._replace(message=f"{error.diagnostic.message} Until then, no grant applies.")
+            found = error.diagnostic._replace(message=f"{error.diagnostic.message} {_UNTIL_MENDED}")
             settings = settings._replace(intact=False, diagnostics=(*settings.diagnostics, found))
     value = os.environ.get(BUDGET_VARIABLE, "").strip()
-    if value and not value.isdecimal():
+    if value and not _is_count(value):
         found = Diagnostic("invalid-setting", "warning", f"${BUDGET_VARIABLE}", 1, "Ignored. Set it to a whole number.")
         return settings._replace(diagnostics=(*settings.diagnostics, found))
     return settings._replace(budget_override=int(value or 0) or settings.budget_override)
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20
 
 
 class _File:
@@ -90,7 +95,7 @@ class _File:
 
     def _budget_in_env(self) -> dict[str, Any]:
         value = str(self._object("env").get(BUDGET_VARIABLE, 0))
-        return {} if value == "0" else {BUDGET_VARIABLE: int(value) if value.isdecimal() else value}
+        return {} if value == "0" else {BUDGET_VARIABLE: int(value) if _is_count(value) else value}
 
     def _limit(self, data: dict[str, Any], key: str, before: float, most: float) -> float:
         value = data.get(key)
@@ -134,7 +139,7 @@ class _File:
 
     def _may_loosen(self, key: str) -> bool:
         if not self._trusted:
-            self._warn("untrusted-setting", key, "would loosen a setting, so it is ignored. Run `deftly trust`.")
+            self._warn("untrusted-setting", key, "could loosen a setting, so it is ignored. Run `deftly trust`.")
         return self._trusted
 
     def _warn(self, code: str, key: str, message: str) -> None:

@@ -1,16 +1,18 @@
 """What the user has agreed to rely on. Each agreement is tied to content, and lapses when that changes."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from deftly.diagnostics import BadFile
-from deftly.files import StrPath, read_json, state_folder, unreadable, write_atomically
+from deftly.files import StrPath, is_within, read_json, state_folder, unreadable, write_atomically
 from deftly.skill import Skill
 from deftly.skill.bundle import bundled_files
 
 FORMAT_VERSION = 1
+MAX_LINKED_FILES = 20_000
+_LITTER = frozenset({".DS_Store", "Thumbs.db"})  # A file browser writes these when it only looks.
 
 
 class Subject(NamedTuple):
@@ -47,11 +49,25 @@ class Subject(NamedTuple):
         top = Path(self.path)
         whole = hashlib.sha256()
         try:
-            for path in bundled_files(top) if top.is_dir() and not self.is_link else [top]:
+            for path in _content(top) if top.is_dir() and not self.is_link else [top]:
                 whole.update(os.fsencode(path.relative_to(top)) + b"\0" + hashlib.sha256(describe(path)).digest())
         except OSError as error:
             raise unreadable(error.filename or top, error) from error
         return whole.hexdigest()
+
+
+def _content(top: Path) -> Iterator[Path]:
+    """A folder's files, and those of the folders that it links to, where skills often keep the scripts they share."""
+    folders, linked = [top], 0
+    for folder in folders:
+        for path in bundled_files(folder, keep=lambda name: name not in _LITTER):
+            yield path
+            linked += folder is not top
+            if linked > MAX_LINKED_FILES:
+                message = f"This link leads to over {MAX_LINKED_FILES:,} files, too many to trust. Link to fewer."
+                raise BadFile("unreadable", str(folder), 1, message)
+            if path.is_dir() and not any(is_within(path, seen) for seen in folders) and not is_within(top, path):
+                folders.append(path)
 
 
 class Trust:
