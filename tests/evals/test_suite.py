@@ -46,7 +46,7 @@ def test_queries_are_read_as_authors_write_them(skill_with, data):
         ([{"query": "a", "should_trigger": True}, {"query": "b"}], r'any.json:7: "b" needs "should_trigger"'),
         ([{"query": "a", "should_trigger": "maybe"}], "true or false"),
         ([{"qeury": "a", "should_trigger": True}], "no request"),
-        ([{"query": "a", "should_trigger": True}, {"qeury": "b", "shuld_trigger": True}], "no request"),
+        ([{"query": "a", "should_trigger": True}, {"qeury": "b", "shuld_trigger": True}], "Entry 2 has no request"),
         ({"should_trigger": ["a"], "should_not_trigger": ["a"]}, "as firing and as not firing"),
         ([], "no trigger queries"),
         (b'[{"query": "a",}]', "not valid JSON"),
@@ -60,6 +60,12 @@ def test_a_slip_in_a_query_file_is_an_error(skill_with, data, message):
 def test_a_repeated_query_counts_once(skill_with):
     queries, diagnostics = read_queries(skill_with({"should_trigger": ["a", "a"]}))
     assert (len(queries), [found.code for found in diagnostics]) == (1, ["repeated-query"])
+
+
+def test_a_task_that_should_not_fire_the_skill_is_only_a_query(skill_with):
+    skill = skill_with({"evals": [{"prompt": "a"}, {"prompt": "b", "should_trigger": False, "expected_output": "x"}]})
+    assert set(read_queries(skill)[0]) == {Query("a", True), Query("b", False)}
+    assert [task.prompt for task in read_tasks(skill)] == ["a"]
 
 
 def test_tasks_stand_in_for_missing_queries(skill_with):

@@ -118,6 +118,12 @@ def test_offline_is_called_a_proxy_and_cannot_find_a_query_by_itself(cli, pdf, w
     assert "proxy" in cli("eval", "triggers", "pdf", "--offline").stdout
 
 
+def test_a_query_is_out_of_the_index_even_where_a_neighbour_has_it_too(cli, pdf, write_skill):
+    pdf(stay_out=["staple zebra quartets"])
+    write_skill("other", files={"evals/triggers.json": '{"should_trigger": ["staple zebra quartets"]}'})
+    assert cli("eval", "triggers", "pdf", "--offline", "--json").json["queries"][0]["fired_instead"] == {}
+
+
 def test_a_skill_that_the_model_may_not_load_is_not_scored(cli, serve, pdf):
     pdf(["join pdfs"], header="disable-model-invocation: true")
     server = serve(by_word)

@@ -62,7 +62,7 @@ def command(
     skill = find_skill(library, name)
     queries, diagnostics = read_queries(skill, files)
     output.report_briefly([*diagnostics, *library.diagnostics])
-    stage = Stage(library, skill, context_window)
+    stage = Stage(library, skill, context_window, queries=[query.text for query in queries])
     check_can_fire(stage)
     runner = trials.runner()
     if offline:

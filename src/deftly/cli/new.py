@@ -39,7 +39,7 @@ def command(name: str, about: str, model: str | None, parent: Path, as_json: boo
     if drafted := bool(about.strip() and model):
         from deftly.evals.drafting import draft
 
-        trials = shared.Trials()
+        trials = shared.Trials(fresh=True)
         writer, runner = trials.model(model), trials.runner()
         output.note(f"Drafting with {writer.spec}…", dim=True)
         files = shared.run(runner, lambda: draft(runner, writer, name, about))

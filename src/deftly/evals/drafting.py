@@ -14,7 +14,7 @@ from deftly.evals import prompts
 from deftly.evals.folders import Files, write_files
 from deftly.evals.optimizer import read_description
 from deftly.evals.question import Question, json_in, material, text_at
-from deftly.evals.results import BENCHMARK, read_feedback, run_folder, run_id
+from deftly.evals.results import BENCHMARK, Results, read_feedback, run_folder, run_id
 from deftly.evals.runner import Runner, each
 from deftly.evals.scaffold import skill_files
 from deftly.evals.trial import ModelName
@@ -60,7 +60,9 @@ class Revision:
 
 
 async def revise(runner: Runner, model: ModelName, iteration: Path) -> Revision:
-    benchmark, feedback = read_json(iteration / BENCHMARK), read_feedback(iteration)
+    benchmark, feedback = Results(iteration).read(BENCHMARK), read_feedback(iteration)
+    if not benchmark or not (file := benchmark["metadata"]["skill_path"]).lower().endswith(".md"):
+        raise DeftlyError(f"{iteration} does not hold a skill's results. Run `deftly eval tasks`.")
     requests = {task["eval_id"]: task["prompt"] for task in benchmark["evals"]}
     reviews = []
     for run in (*benchmark["runs"], *benchmark["unscored_runs"]):
@@ -73,7 +75,6 @@ async def revise(runner: Runner, model: ModelName, iteration: Path) -> Revision:
             reviews.append(review | {"feedback": feedback.get(run_id(run), ""), "failed_checks": failed})
     if not reviews:
         raise DeftlyError("There is no feedback and no check failed, so there is nothing to revise from.")
-    file = benchmark["metadata"]["skill_path"]
     before = read_bytes(file)
     body = parse_document(decode(before, file), file).body
     prompt = prompts.REVISE.format(material=material(instructions=body, runs=reviews))

@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,21 +24,34 @@ _lock = threading.Lock()
 
 
 class Stage:
-    """`skill` under its real name among the others. Its queries, and those of `neighbours`, are out of the index."""
+    """`skill` under its real name among the others.
+
+    Its own requests are out of the search index. So are those of `neighbours`, and of any skill that has one of
+    `queries` among its own.
+    """
 
     def __init__(
-        self, library: Catalog, skill: Skill, context_window: int = DEFAULT_WINDOW, neighbours: Sequence[Skill] = ()
+        self,
+        library: Catalog,
+        skill: Skill,
+        context_window: int = DEFAULT_WINDOW,
+        neighbours: Sequence[Skill] = (),
+        queries: Collection[str] = (),
     ) -> None:
         # The queries are taken to come when the skill applies, so `paths` does not hold it back.
         skill = skill._replace(paths=())
-        self.library = library.under_test(skill, *neighbours)
-        self.skill, self.context_window, self.neighbours = skill, context_window, neighbours
+        tested = set(queries)
+        others = (other for other in library.skills if tested and other.has_evals and other.name != skill.name)
+        sharing = [other for other in others if not tested.isdisjoint(map(str.strip, own_prompts(other.folder)))]
+        self.held_out = [skill, *neighbours, *sharing]
+        self.library = library.under_test(*self.held_out)
+        self.skill, self.context_window, self.neighbours, self._queries = skill, context_window, neighbours, queries
         self._scratch: dict[object, tempfile.TemporaryDirectory[str]] = {}
         self._openings: dict[str, tuple[Message, ...]] = {}
 
     def described_as(self, description: str) -> "Stage":
         skill = self.skill._replace(description=description, stamp=zlib.crc32(description.encode(errors="replace")))
-        return Stage(self.library, skill, self.context_window, self.neighbours)
+        return Stage(self.library, skill, self.context_window, self.neighbours, self._queries)
 
     def conversation(self) -> Conversation:
         return Conversation(self.library, context_window=self.context_window, record_use=False)
@@ -81,10 +94,12 @@ class PackedStage:
 
     def __init__(self, stage: Stage) -> None:
         library = stage.library
-        sources = [(skill, _source(skill), own_prompts(skill.folder) * skill.has_evals) for skill in library.skills]
+        sources = [
+            (skill, _source(skill), own_prompts(skill.folder) if skill.has_evals else []) for skill in library.skills
+        ]
         self._skills = zlib.compress(pickle.dumps(sources), 1)
         self._settings, self._window = library.settings, stage.context_window
-        self._under_test = [skill.name for skill in (stage.skill, *stage.neighbours)]
+        self._under_test = [skill.name for skill in stage.held_out]
 
     def unpacked(self) -> Stage:
         with _lock:

@@ -34,15 +34,18 @@ class Task:
 
 
 def read_queries(skill: Skill, given: Sequence[Path] = ()) -> tuple[list[Query], list[Diagnostic]]:
-    """Every labelled request, once. The tasks' prompts stand in only where there is no other."""
+    """Every labelled request, once. The tasks' prompts stand in only where none should fire the skill."""
     entries = list(_entries(skill, given))
-    labelled = [(path, entry) for path, entry in entries if entry.task is None or "shouldtrigger" in entry.task]
+    labelled = [(path, entry) for path, entry in entries if entry.task is None or entry.labelled]
+    implied = [(path, entry) for path, entry in entries if entry.task is not None and not entry.labelled]
+    stand_ins = [] if any(entry.should_trigger for _, entry in labelled) else implied
     queries: dict[str, Query] = {}
     diagnostics = []
-    for path, entry in labelled or entries:
+    for path, entry in labelled + stand_ins:
         text = entry.query.strip()
         if not text:
-            raise _fault(path, "", 'An entry has no request. Give each one a "query".')
+            number = [each for source, each in entries if source == path].index(entry) + 1
+            raise _fault(path, "", f'Entry {number} has no request. Give it a "query".')
         if entry.should_trigger is None:
             raise _fault(path, text, f'"{shorten(text, 60)}" needs "should_trigger": true or false.')
         if text in queries and queries[text].should_trigger != entry.should_trigger:
@@ -54,9 +57,9 @@ def read_queries(skill: Skill, given: Sequence[Path] = ()) -> tuple[list[Query],
     if not queries:
         example = '[{"query": "...", "should_trigger": true}]'
         raise DeftlyError(f"{skill.name} has no trigger queries. Write {example} in {_home(skill, given, 'triggers')}.")
-    if not labelled:
-        message = "There are no trigger queries, so the tasks' prompts are used. Add near misses in triggers.json."
-        diagnostics.append(Diagnostic("no-trigger-queries", "warning", str(entries[0][0]), 1, message))
+    if stand_ins:
+        message = "No query should fire the skill, so the tasks' prompts are used. Write some in evals/triggers.json."
+        diagnostics.append(Diagnostic("no-trigger-queries", "warning", str(stand_ins[0][0]), 1, message))
     return list(queries.values()), diagnostics
 
 
@@ -68,7 +71,7 @@ def read_tasks(skill: Skill, given: Sequence[Path] = (), only: Sequence[str] = (
     entries = [
         (path, entry.query, entry.task or {})
         for path, entry in found
-        if entry.task is not None or (not entry.query and path in with_tasks)
+        if (entry.task is not None and entry.should_trigger is not False) or (not entry.query and path in with_tasks)
     ]
     if not entries:
         example = '{"evals": [{"id": 1, "prompt": "...", "expectations": ["..."]}]}'

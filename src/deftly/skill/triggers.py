@@ -24,6 +24,8 @@ class Trigger(NamedTuple):
     """None where the file does not say, or says it unclearly."""
     task: dict[str, Any] | None = None
     """If the request is also a test task, its fields, by keys less case, `-` and `_`."""
+    labelled: bool = False
+    """The file says whether it should fire the skill; otherwise that is only implied."""
 
 
 def eval_files(folder: Path) -> list[Path]:
@@ -57,7 +59,7 @@ def _trigger(item: Any, group: str) -> Trigger | None:
         return Trigger("", None, fields if is_task else None) if label or is_task else None
     # A test task is a request that the skill is meant to handle.
     should_trigger = boolean(fields[label]) if label else _GROUPS.get(group, is_task or None)
-    return Trigger(query, should_trigger, fields if is_task else None)
+    return Trigger(query, should_trigger, fields if is_task else None, bool(label) or group in _GROUPS)
 
 
 def own_prompts(folder: Path) -> list[str]:
