@@ -1,6 +1,8 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -77,6 +79,15 @@ def test_the_command_serves_both_eras_of_client_over_stdio(write_skill, home, mo
     assert f"Run {folder}/merge.py" in loaded
     assert file == "pass\n"
     assert list(served["pdf"][1]) == ["SKILL.md", "merge.py"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_a_server_that_is_waiting_for_input():
+    with subprocess.Popen([DEFTLY, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=server.stdin, flush=True)
+        server.stdout.readline()
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == -signal.SIGINT
 
 
 def test_what_stays_in_the_context_is_small_and_the_same_for_any_library(write_skill):

@@ -61,7 +61,7 @@ def command(
     warm = Timer(_WARM_AFTER_SECONDS, lambda: library.index)
     warm.daemon = True
 
-    if http or host is not None or port is not None:
+    if http or origins or host is not None or port is not None:
         from deftly.hosts.mcp.http import TOKEN_VARIABLE, application, listen, serve
 
         host = "127.0.0.1" if host is None else host.strip("[]")
@@ -72,12 +72,16 @@ def command(
         with suppress(KeyboardInterrupt):
             serve(app, listener)
     else:
+        import signal
+
         import anyio
 
         from deftly.hosts.mcp.server import serve_stdio
 
         output.note(f"Serving {counted(len(library.skills), 'skill')} on standard input and output.")
         warm.start()
+        # The SDK reads its input in a thread that Ctrl-C cannot end, and there is nothing to save.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         anyio.run(serve_stdio, library)
 
 
