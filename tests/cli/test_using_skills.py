@@ -43,8 +43,8 @@ def test_prompt_runs_the_commands_of_a_named_skill(deftly):
     ):
         subprocess.run([*git, *step.split()], check=True)
     body = messages(deftly("prompt", "/pr-summary develop", "--skills", EXAMPLES, "--trust", "--json"))["skill"]
-    assert " Tip\n" in body
-    assert " Base\n" not in body
+    assert 'The base branch is "develop".' in body
+    assert " (HEAD -> topic) Tip\n" in body
 
 
 def test_the_bill_script_adds_up():

@@ -195,6 +195,12 @@ def test_a_rule_explains_itself(deftly):
     assert "Positions start at zero" in deftly("lint", "--explain", "position-from-one").stdout
 
 
+@pytest.mark.parametrize("command", ["lint", "scan"])
+def test_the_example_skills_are_clean(command, deftly):
+    done = deftly(command, Path(__file__).parents[3] / "examples/skills", "--json")
+    assert (done.returncode, json.loads(done.stdout)["diagnostics"]) == (0, [])
+
+
 def test_the_rule_reference_is_not_stale():
     """To renew it: deftly lint --rules > docs/rules.md"""
     assert (Path(__file__).parents[3] / "docs/rules.md").read_text(encoding="utf-8") == reference() + "\n"
