@@ -77,6 +77,12 @@ def test_with_no_history_nothing_is_called_unused(troubled):
     assert "never-used" not in findings()
 
 
+def test_a_description_that_lint_accepts_is_not_worth_rewriting(write_skill):
+    write_skill("rotate", "Rotates scanned invoices and receipts.", header="when_to_use: Upside-down scans")
+    write_skill("merge", "يدمج ملفات متعددة في ملف واحد عندما يطلب المستخدم ذلك")
+    assert not findings()
+
+
 def test_hidden_skills_neither_compete_nor_need_rewriting(write_skill):
     write_skill("rotate", GOOD)
     write_skill("rotate-by-hand", GOOD, header="disable-model-invocation: true")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from deftly.check.cost import Cost, measure
-from deftly.check.lint.cues import OPENING_CHARS, find_cue
+from deftly.check.lint.cues import OPENING_CHARS, when_said
 from deftly.check.overlap import Overlap, find_overlaps
 from deftly.check.programs import Programs, hook_commands, load_commands
 from deftly.check.usage import Usage, Use, gather_usage
@@ -155,7 +155,7 @@ def is_hook_installed(library: Catalog) -> bool:
 def description_faults(library: Catalog, skill: Skill) -> Iterator[tuple[int, str]]:
     """Each with a weight, for how much it hurts."""
     text, cap = library.lines.full_text(skill), library.settings.description_cap
-    cue = find_cue(text)
+    cue = when_said(text, skill.when_to_use)
     if cue is None:
         yield 3, "never says when to use the skill"
     elif cue >= OPENING_CHARS:

@@ -65,7 +65,7 @@ def _totals(cost: "Cost", cap: int) -> None:
         ("3 supporting files", f"{total('support_bytes'):,} bytes", None),
     ]
     paid = [
-        "in every request, up to the budget",
+        "always, if it fits",
         "when a skill loads",
         f"when read ({counted(total('support_files'), 'file')})",
     ]

@@ -75,8 +75,8 @@ def command(
 def _print(report: "Report", everything: bool) -> None:
     cost = report.cost
     output.say(
-        f"{counted(len(cost.skills), 'skill')}, with about {cost.total('estimated_resident_tokens'):,} tokens of"
-        f" descriptions. Judged for a window of {cost.context_window:,}.\n",
+        f"{counted(len(cost.skills), 'skill')}, about {cost.total('estimated_resident_tokens'):,} tokens of"
+        f" descriptions, a window of {cost.context_window:,}.\n",
         bold=True,
     )
     detailed = sum(bool(found.cases[0].detail) for found in report.findings)

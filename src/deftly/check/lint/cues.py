@@ -52,9 +52,21 @@ _OTHER_LANGUAGES = re.compile(
     re.VERBOSE,
 )
 _JAPANESE_OR_KOREAN = re.compile("とき|時に|場合|際に|トリガー|때|경우|트리거|시 사용")
+_UNKNOWN_SCRIPT = re.compile("[\u0590-\u0e7f]{3}")  # Hebrew to Thai.
 _NEGATED = re.compile(
     r"(?:\b(?:not|never|don't|skip|avoid)\b(?: (?:be|use|used|this|it|skill|trigger|invoke))* |不|勿|不要)$"
 )
+
+
+def when_said(listed: str, when_to_use: str) -> int | None:
+    """Where a skill's text in the listing, which ends with its `when_to_use`, starts to say when to use it.
+
+    A text in a script whose cues are unknown is taken to open with one.
+    """
+    offset = find_cue(listed)
+    if when_to_use:
+        return min(len(listed) if offset is None else offset, len(listed) - len(when_to_use))
+    return 0 if offset is None and _UNKNOWN_SCRIPT.search(listed) else offset
 
 
 def find_cue(description: str) -> int | None:

@@ -1,10 +1,9 @@
 """The description is all that the model knows of a skill when it decides whether to load it."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from deftly.check.lint.cues import OPENING_CHARS, find_cue
+from deftly.check.lint.cues import OPENING_CHARS, when_said
 from deftly.check.lint.rule import ADVICE, BREAKS_THE_SPEC, CLAUDE_CODE_FEATURE, MENTION, Finding, Group
 from deftly.check.lint.source import Source
 from deftly.library.listing import Lines
@@ -17,9 +16,7 @@ MAX_DESCRIPTION_CHARS = 1_024
 _SETTINGS = Settings()
 _LINES = Lines(_SETTINGS, ())
 _TRIGGER_KEYS = ("triggers", "trigger", "Triggers", "trigger-phrases", "trigger_phrases")
-# Hebrew to Thai: `find_cue` knows no language that is written in these.
-_UNKNOWN_SCRIPT = re.compile("[\u0590-\u0e7f]{3}")
-_cue_in = lru_cache(maxsize=1)(find_cue)
+_when_said = lru_cache(maxsize=1)(when_said)
 
 
 @lru_cache(maxsize=1)
@@ -58,9 +55,7 @@ def no_when(source: Source) -> Iterator[Finding]:
     other languages. `when_to_use` counts. User-only skills and command files are exempt.
     """
     text = _listed(source)
-    if text and not (source.skill.is_command or source.skill.when_to_use) and _cue_in(text) is None:
-        if _UNKNOWN_SCRIPT.search(text):
-            return
+    if text and not source.skill.is_command and _when_said(text, source.skill.when_to_use) is None:
         message = "The description does not say when to use the skill."
         advice = 'Add the requests that should fire it, in the words that users type: "Use when …".'
         yield Finding(source.span_of("description"), message, advice)
@@ -72,13 +67,8 @@ def buried_when(source: Source) -> Iterator[Finding]:
 
     Where room is short, a description is cut from the end, to as little as 300 characters.
     """
-    text = _listed(source)
-    if len(text) <= OPENING_CHARS:
-        return
-    offset, later = _cue_in(text), source.skill.when_to_use
-    if later and (offset is None or offset > len(text) - len(later)):
-        offset = len(text) - len(later)
-    if offset is not None and offset >= OPENING_CHARS:
+    text, later = _listed(source), source.skill.when_to_use
+    if text and (offset := _when_said(text, later) or 0) >= OPENING_CHARS:
         field = "when_to_use" if offset >= len(text) - len(later) else "description"
         message = f"When to use the skill is first said {offset:,} characters in."
         yield Finding(source.span_of(field, text[offset : offset + 8]), message, "Move it to the first two sentences.")

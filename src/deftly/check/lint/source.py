@@ -48,7 +48,7 @@ class Source:
 
     @cached_property
     def _plain_fence_marks(self) -> list[int] | None:
-        """Where fences open and close, if all are written in the one plain way. Then a line can be parsed alone."""
+        """Where fences open and close, if all are written in the one plain way. Then a line can be judged alone."""
         marks = list(_FENCE_MARK.finditer(self.body))
         is_plain = (
             all(self.body[mark.start() - 1 : mark.start()] in ("\n", "") and "`" not in mark[1] for mark in marks)
@@ -86,14 +86,13 @@ class Source:
     def kind_at(self, body_offset: int) -> str:
         """`prose`, `span`, `fence` or `comment`."""
         marks, line = self._plain_fence_marks, self.body_line(body_offset)
-        if marks is None or line.count("`") % 2 or len(line) >= _LINE_REACH:
+        if marks is not None and bisect_right(marks, body_offset) % 2:
+            return "fence"
+        if marks is None or line.count("`") % 2 or "``" in line or "\\`" in line or len(line) >= _LINE_REACH:
             region = self.regions.at(body_offset)
             return region.kind if region else "prose"
-        if bisect_right(marks, body_offset) % 2:
-            return "fence"
-        # The letter keeps an indented line from being taken for a block of code.
-        column = body_offset - self.body.rfind("\n", 0, body_offset)
-        return "span" if "`" in line and Regions(f"x{line}").at(column) else "prose"
+        ticks_before = self.body.count("`", self.body.rfind("\n", 0, body_offset) + 1, body_offset)
+        return "span" if ticks_before % 2 or self.body.startswith("`", body_offset) else "prose"
 
     def in_body(self, start: int, end: int) -> Span:
         return self.document.body_start + start, self.document.body_start + end
