@@ -81,6 +81,9 @@ def try_library(library: Library, cases: list[Case], results: dict[str, list[boo
         matched = {name for message in messages if message.kind == "matches" for name in message.skills}
         results[case.kind].append(not case.right.isdisjoint(listed | matched))
         if case.kind == "corpus":
+            found = [match.skill.name for match in library.search(case.text, 10)]
+            for k in (1, 5, 10):
+                results[f"Hit@{k}"].append(not case.right.isdisjoint(found[:k]))
             results["listed"].append(not case.right.isdisjoint(listed))
             results["winner"].append(winner is not None)
             results["winner right"] += [winner.skill.name in case.right] if winner else []
@@ -137,6 +140,7 @@ def main() -> None:
                 cases = cases_for(drawn, corpus, chance, tuning=False, share=share)
                 try_library(library_of(drawn, scratch), cases, results[size])
 
+    report(results, {f"Hit@{k}": f"Hit@{k}" for k in (1, 5, 10)})
     report(results, {"listed": "Shown by the listing alone", "corpus": "With matches", "short": "Short requests"})
     report(results, {kind: f"Matches on {kind}" for kind in [*UNWANTED, "absent"]})
     report(results, {key: key.capitalize() for key in ("winner", "winner right", "winner unwanted", "winner absent")})
