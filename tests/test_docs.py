@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -30,3 +31,19 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"(?ms)^ *(`{3,}).*?^ *\1|`[^`\n]+`", "", page.read_text("utf-8"))
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_command_reference_is_not_stale():
+    generated = subprocess.check_output([sys.executable, "-X", "utf8", TOP / "docs/commands.py"], encoding="utf-8")
+    assert generated == (TOP / "docs/commands.md").read_text("utf-8")
+    assert generated.count("Examples:") == generated.count("### ")
+
+
+def test_the_readme_opens_with_a_command_and_what_it_really_prints(deftly):
+    readme = (TOP / "README.md").read_text("utf-8")
+    command = re.search(r"(?m)^uv run deftly (.*)", readme)[1]
+    done = deftly(*shlex.split(command), cwd=TOP)
+    assert "warning" not in done.stderr
+    printed = re.sub(r"[\d,]+ characters, about \d+ tokens", "", done.stdout + done.stderr)
+    shown = re.sub(r"[\d,]+ characters, about \d+ tokens", "", re.search(r"(?s)```text\n(.*?)```", readme)[1])
+    assert [piece for piece in re.split(r"…|\n| {2,}", shown) if piece.strip() not in printed] == []
