@@ -70,8 +70,7 @@ def command(
     if installing and uninstalling:
         raise DeftlyError("Give --install or --uninstall, not both.")
     if installing:
-        settings = [f"--context-window={context_window}"] * (context_window != DEFAULT_WINDOW)
-        _install(scope, folders, trust, settings + [f"--wait={wait:g}"] * (wait != WAIT_SECONDS), as_json)
+        _install(scope, folders, trust, context_window, wait, as_json)
     elif uninstalling:
         _uninstall(scope, as_json)
     elif sys.stdin.isatty():
@@ -133,7 +132,9 @@ def _index_in_background(project: str, arguments: list[str]) -> None:
     Popen(search, cwd=project, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
 
 
-def _install(scope: Place, folders: Sequence[str], trust: bool, settings: list[str], as_json: bool) -> None:
+def _install(
+    scope: Place, folders: Sequence[str], trust: bool, context_window: int, wait: float, as_json: bool
+) -> None:
     import shlex
 
     from deftly.hosts.claude_code.registration import install
@@ -147,17 +148,21 @@ def _install(scope: Place, folders: Sequence[str], trust: bool, settings: list[s
     arguments = _library_arguments(
         folders if shared else [origin.folder for origin in library.origins if folders], trust
     )
-    line, path = shlex.join([program, "hook", *arguments, *settings]), settings_path(library.root, scope)
+    arguments += [f"--context-window={context_window}"] * (context_window != DEFAULT_WINDOW)
+    arguments += [f"--wait={wait:g}"] * (wait != WAIT_SECONDS)
+    line, path = shlex.join([program, "hook", *arguments]), settings_path(library.root, scope)
     changed = install(path, line)
     library.search("skill")  # Builds the index now, so that the first prompt need not.
     if as_json:
         output.as_json({"path": str(path), "command": line, "changed": changed})
         return
     host = ClaudeCode(library, as_installed=True)
-    offered, described = len(host.offered), len(host.listing().described)
+    offered = [skill for skill in host.offered if host.lines.visibility(skill) == "on"]
+    erased = len(offered) - len(host.listing(context_window).described)
     output.progress.clear()
     output.say(f"The hook is {'now' if changed else 'already'} in {output.short_path(path)}.")
-    output.say(f"Claude Code finds {counted(offered, 'skill')} here, and has room to describe about {described:,}.")
+    if erased:
+        output.say(f"Claude Code's listing has no room for {erased:,} of {counted(len(offered), 'description')} here.")
 
 
 def _uninstall(scope: Place, as_json: bool) -> None:
