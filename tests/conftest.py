@@ -63,3 +63,22 @@ def deftly():
         return done
 
     return run
+
+
+@pytest.fixture
+def sandbox(project):
+    """For tests that mean nothing without bubblewrap. In CI, a green run has to mean that they ran."""
+    from deftly import Library
+    from deftly.shell import Shell
+
+    if reason := Shell(Library([])).unconfined:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def no_sandbox(tmp_path, monkeypatch):
+    """Puts a bubblewrap that cannot start first on PATH."""
+    (broken := tmp_path / "bin/bwrap").parent.mkdir()
+    broken.write_text("#!/bin/sh\necho 'no permission to create a namespace' >&2; exit 1\n")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{os.environ['PATH']}")

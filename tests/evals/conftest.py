@@ -49,12 +49,3 @@ def pdf(write_skill):
         return write_skill("pdf", description, files=evals | (files or {}), **options)
 
     return write
-
-
-@pytest.fixture
-def sandbox(project):
-    from deftly import Library
-    from deftly.shell import Shell
-
-    if reason := Shell(Library([])).unconfined:
-        pytest.skip(reason)

@@ -132,9 +132,7 @@ def test_approve_is_asked_unless_a_skill_has_granted_the_tool(converse, write_sk
     assert allowed == "erased y"
 
 
-def test_a_skills_hooks_guard_calls_and_answers(converse, write_skill):
-    if reason := Shell(Library.discover()).unconfined:
-        pytest.skip(reason)
+def test_a_skills_hooks_guard_calls_and_answers(converse, write_skill, sandbox):
     rewrite = json.dumps({"hookSpecificOutput": {"updatedInput": {"path": "safe"}, "additionalContext": "NOTED"}})
     hooks = {
         "PreToolUse": [{"matcher": "erase", "hooks": [{"command": f"echo '{rewrite}'"}]}],

@@ -41,8 +41,6 @@ def open_shell(home):
 
 
 @pytest.fixture
-def sandboxed(open_shell):
+def sandboxed(open_shell, sandbox):
     """As `open_shell`, for tests that mean nothing without bubblewrap."""
-    if reason := open_shell().unconfined:
-        pytest.skip(reason)
     return open_shell

@@ -165,3 +165,13 @@ def test_only_names_from_the_index_are_installed(write_skill, open_shell, line):
     shell = open_shell()
     with pytest.raises(Refusal, match="not a package from an index"):
         shell.install_dependencies(shell.library.get("tool"))
+
+
+@pytest.mark.parametrize(("versions", "wanted"), [(">=3.8", ("greeting",)), (">= 3.99", ("greeting", "python>=3.99"))])
+def test_a_script_that_needs_another_python_asks_for_it(write_skill, open_shell, deftly, index, versions, wanted):
+    header = f'# /// script\n# requires-python = "{versions}"\n# dependencies = ["greeting"]\n# ///\n'
+    write_skill("tool", files={"run.py": header + SCRIPT})
+    shell = open_shell()
+    assert shell.missing_dependencies(shell.library.get("tool")) == wanted
+    done = deftly("allow", "tool", "--dependencies")
+    assert (done.returncode, "No interpreter found" in done.stderr) == ((0, False) if len(wanted) == 1 else (2, True))

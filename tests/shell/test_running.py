@@ -20,13 +20,10 @@ LINGER = "flock held sh -c 'touch started; sleep 100' & sleep 100"
 
 
 @pytest.fixture(params=["sandboxed", "unconfined"])
-def shell(request, open_shell, tmp_path, monkeypatch):
+def shell(request, open_shell):
     if request.param == "sandboxed":
         return request.getfixturevalue("sandboxed")()
-    (broken := tmp_path / "bin/bwrap").parent.mkdir()
-    broken.write_text("#!/bin/sh\necho 'no permission to create a namespace' >&2; exit 1\n")
-    broken.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{os.environ['PATH']}")
+    request.getfixturevalue("no_sandbox")
     shell = open_shell()
     assert "no permission" in shell.unconfined
     return shell
@@ -153,3 +150,10 @@ def test_a_bundled_script_runs_under_its_grant_from_an_awkward_folder(write_skil
         "tool", header=header, body=body, files={"run.sh": 'echo "got $1"'}, under=home / ".claude/skills/Bob's 工具"
     )
     assert load(open_shell(), "tool", "a;b").endswith("got a;b")
+
+
+@pytest.mark.parametrize("arguments", [("load", "tool"), ("prompt", "/tool")])
+@pytest.mark.parametrize(("command", "warned"), [("touch made", True), ("touch no/such", True), ("pwd", False)])
+def test_a_command_that_ran_with_no_sandbox_is_reported(no_sandbox, write_skill, deftly, arguments, command, warned):
+    write_skill("tool", header="allowed-tools: Bash(touch *)", body=f"!`{command}`")
+    assert ("ran with no sandbox" in deftly(*arguments, "--trust").stderr) == warned

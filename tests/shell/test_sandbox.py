@@ -252,3 +252,71 @@ def test_a_shared_project_is_left_clean_too(sandboxed, project):
     project.chmod(0o2775)
     assert not sandboxed().run("test 1").failed
     assert os.listdir(project) == []
+
+
+def closed_to_both(shell, *paths):
+    tools = shell.permissions()
+    refused = [tools.decide("Write", {"file_path": str(path)}).verdict == "deny" for path in paths]
+    return all(refused) and all(shell.run(f"mkdir -p $(dirname {p}) && echo '#' >> {p}").failed for p in paths)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "path"),
+    [
+        ("core.hooksPath", "tools/hooks", "tools/hooks/pre-commit"),
+        ("core.hooksPath", "not/made/yet", "not/made/yet/pre-commit"),
+        ("core.hooksPath", ".husky/_", ".husky/pre-commit"),
+        ("include.path", "../tools/gitconfig", "tools/gitconfig"),
+        ("extensions.worktreeConfig", "true", ".git/config.worktree"),
+    ],
+)
+def test_what_the_config_names_for_hooks_or_more_config_is_closed(sandboxed, git, project, key, value, path):
+    (project / "tools/hooks").mkdir(parents=True)
+    (project / "tools/gitconfig").touch()
+    git("config", key, value)
+    os.chdir(project / "tools")
+    shell = sandboxed()
+    assert closed_to_both(shell, project / path)
+    assert not shell.run("touch ../other && git status").failed
+
+
+def test_closed_paths_that_subfolders_already_have_are_closed(sandboxed, git, project):
+    git("init", "-q", "vendor/library")
+    (project / "packages/web/.claude").mkdir(parents=True)
+    (project / "packages/web/.envrc").touch()
+    shell = sandboxed()
+    inner = [f"vendor/library/.git/{name}" for name in ("config", "hooks/pre-commit")]
+    assert closed_to_both(shell, "packages/web/.claude/settings.json", "packages/web/.envrc", *inner)
+    assert not shell.run("touch packages/web/a vendor/library/b && git -C vendor/library add b").failed
+    assert not shell.run("git init -q own").failed and not shell.run("rm -r own").failed
+
+
+def test_starting_in_the_personal_settings_folder_does_not_open_it(sandboxed, git, write_skill, home):
+    folder = write_skill("tool", under=home / ".claude/skills")
+    git("init", "-q", cwd=home / ".claude")
+    for start in (home / ".claude", folder):
+        os.chdir(start)
+        assert closed_to_both(sandboxed(), home / ".claude/settings.json")
+    assert not sandboxed().run("touch notes.md").failed
+
+
+@pytest.mark.parametrize("kind", ["work tree", "submodule"])
+def test_a_repository_kept_elsewhere_takes_commits_and_no_hooks_or_config(sandboxed, git, project, tmp_path, kind):
+    if kind == "work tree":
+        git("worktree", "add", "-q", linked := tmp_path / "linked")
+    else:
+        git("-c", "protocol.file.allow=always", "submodule", "add", "-q", project, (linked := project / "inner").name)
+    os.chdir(linked)
+    shell = sandboxed()
+    outcome = shell.run("touch a && git add a && git -c user.name=T -c user.email=t@example.invalid commit -qm Second")
+    assert not outcome.failed and git("log", "-1", "--format=%s", cwd=linked) == "Second\n"
+    names = ("config", "hooks/pre-commit", "commondir")
+    assert closed_to_both(shell, ".git", *(git("rev-parse", "--git-path", n, cwd=linked).strip() for n in names))
+
+
+def test_a_git_file_that_came_with_the_project_opens_nothing_beside_it(sandboxed, project, tmp_path):
+    (tmp_path / "beside.txt").write_text("secret")
+    (project / "inner").mkdir()
+    (project / "inner/gitdir").write_text("../.git")
+    (project / ".git").write_text("gitdir: inner")
+    assert "No such file" in sandboxed().run("cat ../beside.txt").text

@@ -145,3 +145,10 @@ def test_bash_runs_nothing_that_the_parser_neither_shows_nor_doubts(source):
         prelude = "exec 9>&1; mark() { echo MARKED >&9; }\n"
         done = subprocess.run(["bash", "-c", prelude + source], stdin=subprocess.DEVNULL, capture_output=True)
         assert b"MARKED" not in done.stdout
+
+
+@pytest.mark.parametrize("source", ["a | # b\n" * 50_000 + "c", "$(" * 200 + "a" + ")" * 200], ids=["pipes", "depth"])
+def test_a_script_past_a_limit_is_one_doubt_that_names_the_limit(source):
+    script = parse(source)
+    assert "over" in script.unread and not script.commands
+    assert [(doubt.start, doubt.end) for doubt in script.doubts] == [(0, len(source))]

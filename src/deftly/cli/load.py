@@ -15,11 +15,12 @@ from deftly.shell import Shell
 @json_option
 def command(library: Library, name: str, arguments: str, by: Invoker, as_json: bool) -> None:
     """Print the message that invoking a skill appends."""
-    conversation = library.conversation(run_commands=Shell(library).run_inline)
+    shell = Shell(library)
+    conversation = library.conversation(run_commands=shell.run_inline)
     message = conversation.invoke(name, arguments, by=by)
     file = conversation.active[-1].skill.file
     own = [found for found in library.diagnostics if found.path == file]
-    diagnostics = [*library.settings.diagnostics, *own, *conversation.diagnostics]
+    diagnostics = [*library.settings.diagnostics, *own, *conversation.diagnostics, *shell.diagnostics]
     output.report(diagnostics)
     if as_json:
         output.as_json({"message": message.text, "diagnostics": output.diagnostics_json(diagnostics)})

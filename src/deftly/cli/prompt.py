@@ -5,7 +5,7 @@ import click
 from deftly import Library
 from deftly.cli import output
 from deftly.cli.options import json_option, library_options, window_option
-from deftly.conversation import Message, RunCommands
+from deftly.conversation import Message
 from deftly.text import counted, estimate_tokens
 
 
@@ -26,13 +26,15 @@ def command(library: Library, request: str, context_window: int, as_json: bool) 
     The context is the listing, the descriptions that fit the request, and a body: that of /name, or that of a skill
     which fits far better than the rest and has no commands. The request comes last.
     """
-    run_commands: RunCommands | None = None
+    shell = None
     if request.lstrip().startswith("/"):
         from deftly.shell import Shell
 
-        run_commands = Shell(library).run_inline
+        shell = Shell(library)
+    run_commands = shell.run_inline if shell else None
     conversation = library.conversation(context_window=context_window, run_commands=run_commands)
     messages = conversation.user_turn(request)
+    conversation.diagnostics += shell.diagnostics if shell else []
     asked_by_name = bool(conversation.active)
     misnamed = any(found.code == "unknown-skill" for found in conversation.diagnostics)
     if not misnamed and (body := conversation.guess(request)):

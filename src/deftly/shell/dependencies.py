@@ -11,7 +11,7 @@ from deftly.diagnostics import BadFile, DeftlyError, Refusal
 from deftly.files import cache_folder, read_text
 from deftly.shell.allowances import allowance_of
 from deftly.shell.reach import Reach
-from deftly.shell.toolchains import host_program
+from deftly.shell.toolchains import host_path, host_program
 from deftly.skill import Skill
 from deftly.skill.bundle import bundled_files
 
@@ -24,6 +24,7 @@ _REQUIREMENT = re.compile(
     r" *(?:;[\w.<>=!~'\"() -]+)?",
     re.ASCII,
 )
+_PYTHON = re.compile(r"python *([<>=!~][^;]*)")
 _ARCHIVE = re.compile(r"\.(?:whl|zip|tar|tgz|tbz|txz|gz|bz2|xz|zst)$", re.IGNORECASE)
 _METADATA = re.compile(r"^# /// script$\n((?:^#(?: .*)?$\n)+?)^# ///$", re.MULTILINE)
 # `uv run script.py` would build an environment of its own, for which there is no network.
@@ -36,11 +37,28 @@ exec uv run --quiet --active --no-project --offline "$@"
 
 
 def declared(skill: Skill) -> tuple[str, ...]:
-    """From every `requirements.txt` and every script's inline metadata."""
+    """From every `requirements.txt` and every script's inline metadata. `python` is among them if ours will not do."""
     if skill.is_command:
         return ()
     files = (path for path in bundled_files(skill.folder) if path.relative_to(skill.folder).parts[0] != "evals")
-    return tuple(sorted({requirement for path in files for requirement in _declared_in(path)}))
+    found = sorted({requirement for path in files for requirement in _declared_in(path)})
+    versions, packages = _python_apart(found)
+    return tuple(packages if _fits_own_python(versions) else found)
+
+
+def _python_apart(requirements: Sequence[str]) -> tuple[str, list[str]]:
+    """The versions of Python that all of them accept, and the other requirements."""
+    versions = [found[1] for each in requirements if (found := _PYTHON.fullmatch(each))]
+    return ",".join(versions), [each for each in requirements if not _PYTHON.fullmatch(each)]
+
+
+def _fits_own_python(versions: str) -> bool:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return ".".join(map(str, sys.version_info[:3])) in SpecifierSet(versions)
+    except InvalidSpecifier:  # uv will say what is wrong with it.
+        return False
 
 
 def missing(skill: Skill) -> tuple[str, ...]:
@@ -56,14 +74,16 @@ def _declared_in(path: Path) -> Iterator[str]:
         import tomllib
 
         try:
-            listed = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
-            if not isinstance(listed, list):
+            metadata = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1]))
+            if not isinstance(listed := metadata.get("dependencies", []), list):
                 raise ValueError("`dependencies` is not a list")
         except ValueError as error:
             line = block.string.count("\n", 0, block.start()) + 1
             message = f"The script's metadata cannot be read: {error}. Correct it."
             raise BadFile("invalid-script-metadata", str(path), line, message) from error
         yield from map(str, listed)
+        if versions := str(metadata.get("requires-python", "")).replace(" ", ""):
+            yield f"python=={versions}.*" if versions[0].isdigit() else f"python{versions}"
 
 
 def _metadata(path: Path) -> re.Match[str] | None:
@@ -111,17 +131,11 @@ def install(requirements: Sequence[str], reach: Reach) -> Path:
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         # Away from the project, so that neither its uv.toml nor its interpreter has a say.
         draft = Path(folder, "environment")
-        _uv(
-            uv,
-            folder,
-            "venv",
-            "--no-project",
-            "--relocatable",
-            "--python",
-            os.path.realpath(sys.executable),
-            str(draft),
-        )
-        _uv(uv, folder, "pip", "install", "--python", str(draft), "--only-binary", ":all:", "--", *requirements)
+        versions, packages = _python_apart(requirements)
+        python = os.path.realpath(sys.executable) if _fits_own_python(versions) else versions
+        _uv(uv, folder, reach, "venv", "--no-project", "--relocatable", f"--python={python}", str(draft))
+        if packages:
+            _uv(uv, folder, reach, "pip", "install", f"--python={draft}", "--only-binary", ":all:", "--", *packages)
         (draft / "shims").mkdir()
         (draft / "shims/uv").write_text(_UV_SHIM)
         (draft / "shims/uv").chmod(0o755)
@@ -137,11 +151,15 @@ def program_path(environment: Path) -> list[str]:
     return [str(environment / "shims"), str(environment / ("Scripts" if sys.platform == "win32" else "bin"))]
 
 
-def _uv(uv: str, folder: str, *arguments: str) -> None:
+def _uv(uv: str, folder: str, reach: Reach, *arguments: str) -> None:
+    # uv starts each interpreter that it finds, and a command could have planted one in the project.
+    variables = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
+    variables["PATH"] = os.pathsep.join(host_path(reach))
     try:
         done = subprocess.run(
             [uv, "--quiet", *arguments],
             cwd=folder,
+            env=variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=INSTALL_TIMEOUT,

@@ -128,6 +128,8 @@ class Permissions:
         exact = self._by_rules("Bash", "The command", lambda pattern, no: not no and pattern == source.strip())
         if exact:
             return exact
+        if script.unread:
+            return self._ungranted(_brief(source), f"it {script.unread}, so it is not read")
         if script.doubts:
             return self._ungranted(_brief(source), f"what `{_doubted(script)}` runs cannot be told in advance")
         folders = self._folders(script)

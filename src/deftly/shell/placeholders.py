@@ -14,7 +14,7 @@ from pathlib import Path
 
 _MODE = stat.S_ISVTX | 0o555
 # Git ignores an empty folder, but fails on these unless they are files that change nothing.
-_CONTENT = {"commondir": b".\n", "config": b""}
+_CONTENT = {"commondir": b".\n", "config": b"", "config.worktree": b""}
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def _is_placeholder(path: Path) -> bool:
 
 
 def _create(path: Path) -> None:
-    if path.name not in _CONTENT or path.parent.name != ".git":
+    if path.name not in _CONTENT or not path.with_name("HEAD").exists():
         os.mkdir(path, _MODE)
         return
     draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")

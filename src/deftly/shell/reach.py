@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,29 +15,30 @@ LOCK_FILE = "deftly.lock"
 CLOSED = (".claude", ".agents", ".mcp.json", ".envrc", LOCK_FILE)
 # Besides hooks and config: the places from which git would take other hooks and another config.
 CLOSED_IN_GIT = ("hooks", "config", "commondir")
-CLOSED_IN_GIT_IF_USED = ("config.worktree", "modules", "worktrees")
+CLOSED_IN_GIT_IF_USED = ("config.worktree", "gitdir", "modules", "worktrees")
+MAX_SEARCHED_FOLDERS = 5_000
 
 
 def real(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
 
 
-def closed_paths(root: Path, project: Path) -> list[Path]:
-    """The paths that nothing may change or create, because they grant rights or run by themselves."""
-    fixed, git, in_git, in_git_if_used = _candidates(root, project)
-    if os.path.exists(os.path.join(git, "HEAD")):
-        closed = [*fixed, *in_git, *filter(os.path.lexists, in_git_if_used)]
-    else:
-        closed = [*fixed, git]
-    linked = [real(link) for path in closed for link in _links_in(path)]
-    return list(dict.fromkeys([*closed, *(path for path in linked if under(path, [root]) and path != root)]))
+def closed_in_git(folder: Path) -> list[Path]:
+    """Of a repository's own folder. Where that is a file, or no repository yet, it is closed whole."""
+    if not os.path.exists(os.path.join(folder, "HEAD")):
+        return [folder]
+    always, if_used = _in_git(folder)
+    return [*always, *filter(os.path.lexists, if_used)]
 
 
 @lru_cache(maxsize=64)
-def _candidates(root: Path, project: Path) -> tuple[list[Path], Path, list[Path], list[Path]]:
-    fixed = [folder / name for folder in (project, *project.parents) if under(folder, [root]) for name in CLOSED]
-    git = root / ".git"
-    return fixed, git, [git / name for name in CLOSED_IN_GIT], [git / name for name in CLOSED_IN_GIT_IF_USED]
+def _in_git(folder: Path) -> tuple[list[Path], list[Path]]:
+    return [folder / name for name in CLOSED_IN_GIT], [folder / name for name in CLOSED_IN_GIT_IF_USED]
+
+
+@lru_cache(maxsize=64)
+def _closed_on_the_way(root: Path, project: Path) -> list[Path]:
+    return [folder / name for folder in (project, *project.parents) if under(folder, [root]) for name in CLOSED]
 
 
 def _links_in(path: Path) -> Iterator[StrPath]:
@@ -45,6 +47,12 @@ def _links_in(path: Path) -> Iterator[StrPath]:
     if os.path.isdir(path):
         with suppress(OSError), os.scandir(path) as entries:
             yield from (entry.path for entry in entries if entry.is_symlink())
+
+
+def _is_searched(entry: os.DirEntry[str]) -> bool:
+    """Installed packages and tools' own folders are large, and must stay removable."""
+    skipped = entry.name.startswith(".") or entry.name in ("node_modules", "site-packages")
+    return not skipped and entry.is_dir(follow_symlinks=False)
 
 
 class Reach(NamedTuple):
@@ -59,25 +67,41 @@ class Reach(NamedTuple):
     read_only: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
     """Folders that the user opened, besides the project."""
+    also_closed: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, root: StrPath, project: StrPath, hidden: Iterable[StrPath] = ()) -> "Reach":
         home, top = real(Path.home()), real(root)
-        # A repository of dotfiles in the home folder does not make every folder below it one project.
-        if home.is_relative_to(top) or not real(project).is_relative_to(top):
-            top = real(project)
         own = [real(folder) for folder in (state_folder(), cache_folder(), claude_folder())]
-        private = [home, *(path for path in own if path not in (top, top / ".claude"))]
+        # A repository of dotfiles, in the home folder or ~/.claude, does not make every folder below it one project.
+        if home.is_relative_to(top) or top in own or not real(project).is_relative_to(top):
+            top = real(project)
+        private = [home, *(path for path in own if path != top / ".claude")]
         # The root of the file system is no project: it would bring the host's processes, devices and sockets along.
         private = [top] if top.parent == top else [path for path in private if under(path, [top])]
         return cls(top, real(project), home, tuple(private), tuple(map(real, hidden)))
 
-    @property
-    def holds_home(self) -> bool:
-        return under(self.home, [self.root])
-
     def in_project(self, path: Path) -> bool:
         return under(path, [self.root]) and not under(path, self.private)
+
+    def closed(self) -> list[Path]:
+        """The paths that nothing may change or create, because they grant rights or run by themselves."""
+        closed = [*_closed_on_the_way(self.root, self.project), *closed_in_git(self.root / ".git"), *self.also_closed]
+        linked = [real(link) for path in closed for link in _links_in(path)]
+        return [path for path in dict.fromkeys([*closed, *linked]) if self.in_project(path) and path != self.root]
+
+    def closed_in_subfolders(self) -> Iterator[Path]:
+        """Those that exist now, nearest first: a package's own settings, the hooks of a repository in the project."""
+        folders = [self.root] if self.in_project(self.root) else []
+        for folder in islice(folders, MAX_SEARCHED_FOLDERS):
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name == ".git":
+                        yield from closed_in_git(Path(entry))
+                    elif entry.name in CLOSED:
+                        yield Path(entry)
+                    elif _is_searched(entry) and self.in_project(path := Path(entry)):
+                        folders.append(path)
 
     def parts_of(self, skill: Skill) -> list[Path]:
         """What is readable, and not writable, while a skill is loaded."""
@@ -98,8 +122,9 @@ class Reach(NamedTuple):
         if self.in_project(target) or under(target, [*map(real, self.read_only), *self.writable]):
             return ""
         if target.is_relative_to(self.root):
-            return "is in the home folder or deftly's own, which stay closed; start deftly in a project's folder"
-        return "is outside the project" + (" once links are followed" if target != self.project / path else "")
+            return "is in the home folder or a folder of settings, which stay closed; start deftly in a project"
+        linked = target != Path(os.path.normpath(self.project / path))
+        return "is outside the project" + (" once links are followed" if linked else "")
 
     def why_unwritable(self, path: StrPath) -> str:
         target = real(self.project / path)
@@ -122,7 +147,7 @@ class Reach(NamedTuple):
         below_git = parts[parts.index(".git") + 1 :] if ".git" in parts else None
         if below_git is not None and (not below_git or below_git[0] in CLOSED_IN_GIT + CLOSED_IN_GIT_IF_USED):
             return True
-        return any(part in CLOSED for part in parts) or under(path, closed_paths(self.root, self.project))
+        return any(part in CLOSED for part in parts) or under(path, self.closed())
 
 
 def under(path: Path, folders: Iterable[Path]) -> bool:

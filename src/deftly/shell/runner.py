@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from deftly.diagnostics import DeftlyError, Refusal
+from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
 from deftly.files import StrPath
 from deftly.library import Catalog
 from deftly.shell import dependencies, git, prompts, readonly, sandbox, toolchains
@@ -51,6 +51,8 @@ class Shell:
         self._fixed_allowance = allowance
         self._base = Reach.of(library.root, library.project, hidden)
         self._storage = Storage()
+        self.diagnostics: list[Diagnostic] = []
+        """One for each command of a body that ran with no sandbox and is not on the read-only list."""
 
     @property
     def unconfined(self) -> str:
@@ -80,11 +82,17 @@ class Shell:
 
         def output(command: Command, script: str) -> str:
             outcome = None if ended.is_set() else self.run(script, skills=[skill], stop=ended)
+            warning = ""
+            if outcome and self.unconfined and not readonly.changes_nothing(parse(script), self._base.project):
+                warning = f"It ran with no sandbox, and could reach your files and the network: {self.unconfined}."
+                message = f"{_named(command)} is not read-only. {warning}"
+                self.diagnostics.append(Diagnostic("no-sandbox", "warning", skill.file, command.line, message))
             if stop and stop.is_set():
                 raise Refusal(f"{_about(skill, command)} was interrupted, so the skill was not loaded.")
             if outcome and outcome.failed and not ended.is_set():
                 ended.set()
-                raise Refusal(f"{_about(skill, command)} failed, so the skill was not loaded.\n{outcome.text}")
+                failure = f"{_about(skill, command)} failed, so the skill was not loaded. {warning}".rstrip()
+                raise Refusal(f"{failure}\n{outcome.text}")
             return outcome.text if outcome else ""
 
         if len(commands) < 2:
@@ -134,6 +142,8 @@ class Shell:
         if self._bwrap and not self.unconfined:
             programs = [*toolchains.program_folders(reach, packages), *paths_named(passed), *self._git.paths]
             frozen = readonly.changes_nothing(parse(script), reach.project)
+            if not frozen:
+                reach = reach._replace(also_closed=(*reach.also_closed, *filter(os.path.lexists, self._nested)))
             confinement = sandbox.Confinement(reach, self._storage.scratch(), programs, allowance.network, frozen)
             passed = self._git.variables | passed | dict(variables or {})
             with sandbox.confine(confinement, restored) as (arguments, report):
@@ -193,7 +203,8 @@ class Shell:
             [path for path in map(Path, each) if real(path) == path] for each in (allowance.read, allowance.write)
         )
         own = [path for skill in skills for path in self._base.parts_of(skill)]
-        return self._base._replace(read_only=(*own, *read, self._storage.outputs), writable=tuple(write))
+        readable = (*own, *read, self._storage.outputs)
+        return self._base._replace(read_only=readable, writable=tuple(write), also_closed=self._git.closed)
 
     def _within_limit(self, script: str) -> str:
         encoded = os.fsencode(script)
@@ -215,6 +226,11 @@ class Shell:
     @cached_property
     def _git(self) -> git.Preferences:
         return git.preferences(self._base)
+
+    @cached_property
+    def _nested(self) -> list[Path]:
+        """Found once, so that what the shell's own commands go on to make stays theirs to change."""
+        return list(self._base.closed_in_subfolders())
 
 
 class _Following(threading.Event):
@@ -252,4 +268,8 @@ def _ends_in_grep(script: str) -> bool:
 
 
 def _about(skill: Skill, command: Command) -> str:
-    return f"{skill.file}:{command.line}: The command `{one_line(shorten(str(command), 200))}`"
+    return f"{skill.file}:{command.line}: {_named(command)}"
+
+
+def _named(command: Command) -> str:
+    return f"The command `{one_line(shorten(str(command), 200))}`"

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deftly.diagnostics import Refusal
-from deftly.shell.git import shared_folder
+from deftly.shell.git import Elsewhere, repository_elsewhere
 from deftly.shell.placeholders import links_restored, placeholder
-from deftly.shell.reach import Reach, closed_paths, under
+from deftly.shell.reach import Reach, closed_in_git, real, under
 from deftly.shell.toolchains import SYSTEM
 
 # Started by root, bubblewrap keeps every capability unless told otherwise.
@@ -67,10 +67,11 @@ def confine(confinement: Confinement, restored: list[Path]) -> Iterator[tuple[li
         if not under(folder, [reach.home]):
             folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        closed = [] if confinement.frozen else list(filter(reach.in_project, closed_paths(reach.root, reach.project)))
+        repository = repository_elsewhere(reach)
+        closed = [] if confinement.frozen else [*reach.closed(), *(closed_in_git(repository.own) if repository else ())]
         stack.enter_context(links_restored([*closed, reach.root / ".git"], restored))
         held = [each for path in closed if (each := _hold(path, stack))]
-        mounts, spots = _arranged(tuple(_mounts(confinement, held)))
+        mounts, spots = _arranged(tuple(_mounts(confinement, repository, held)))
         # A link that a command left in /tmp must not lead a mount astray.
         for name in spots:
             if os.path.islink(spot := confinement.scratch / name):
@@ -125,7 +126,7 @@ def _hold(path: Path, stack: ExitStack) -> Path | None:
     return path
 
 
-def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
+def _mounts(confinement: Confinement, repository: Elsewhere | None, closed: list[Path]) -> Iterator[_Mount]:
     """Of two mounts on one path, the later wins."""
     reach = confinement.reach
     yield from _system()
@@ -133,9 +134,11 @@ def _mounts(confinement: Confinement, closed: list[Path]) -> Iterator[_Mount]:
     yield from _spare(reach.home)
     if under(reach.home, SYSTEM):
         yield _Mount(reach.home, "empty")
-    outside = [*confinement.programs, *filter(None, [shared_folder(reach.root)])]
+    outside = [*confinement.programs, *([repository.shared] if repository else [])]
     for path in [*outside, *([Path("/etc/resolv.conf")] if confinement.network else [])]:
         yield from _opened(path)
+    if repository and not confinement.frozen:
+        yield from (_Mount(path, "write") for path in repository.committed_to if real(path) == path and path.exists())
     if reach.root not in reach.private:
         yield _Mount(reach.root, "read" if confinement.frozen else "write")
     yield from (_hidden(path) for path in reach.private if path.exists() and path.parent != path)

@@ -63,3 +63,5 @@ class Script(NamedTuple):
     stretches: tuple[Stretch, ...] = ()
     heredocs: tuple[Heredoc, ...] = ()
     functions: tuple[str, ...] = ()
+    unread: str = ""
+    """The limit that it passed, if it was not parsed at all. It is then one doubt from end to end."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["Doubt", "Heredoc", "Redirect", "Script", "SimpleCommand", "Word", "parse"]
 
 MAX_DEPTH = 150
-# tree-sitter needs memory quadratic in the length of a pipeline.
+# tree-sitter needs memory quadratic in the length of a pipeline, which cannot be told without parsing.
 MAX_PIPES = 2_000
 
 
@@ -31,11 +31,13 @@ def parse(source: str) -> Script:
     """Never raises: what cannot be understood becomes a doubt."""
     from tree_sitter import Parser
 
-    if source.count("|") <= MAX_PIPES:
-        tree = Parser(_language()).parse(_MISREAD.sub(_mask, source).encode())
-        if not _too_deep(tree.root_node):
-            return _Reader(source).read(tree.root_node)
-    return Script(source, (), (), (Doubt(0, len(source)),))
+    unread = Script(source, (), (), (Doubt(0, len(source)),))
+    if source.count("|") > MAX_PIPES:
+        return unread._replace(unread=f"has over {MAX_PIPES:,} `|` characters")
+    root = Parser(_language()).parse(_MISREAD.sub(_mask, source).encode()).root_node
+    if _too_deep(root):
+        return unread._replace(unread=f"is nested over {MAX_DEPTH} levels deep")
+    return _Reader(source).read(root)
 
 
 @cache

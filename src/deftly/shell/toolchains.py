@@ -22,11 +22,16 @@ def search_path() -> str:
     return os.pathsep.join(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)))
 
 
+def host_path(reach: Reach) -> list[str]:
+    """The folders of PATH that commands cannot write to."""
+    folders = filter(None, search_path().split(os.pathsep))
+    return [folder for folder in folders if not any(map(reach.in_project, (Path(folder), real(folder))))]
+
+
 def host_program(name: str, reach: Reach) -> str | None:
     """A program that deftly runs outside the sandbox. It never comes from a folder that commands can write to."""
-    for folder in search_path().split(os.pathsep):
-        found = shutil.which(name, path=folder)
-        if found and not any(map(reach.in_project, (Path(found), real(found)))):
+    for folder in host_path(reach):
+        if (found := shutil.which(name, path=folder)) and not reach.in_project(real(found)):
             return found
     return None
 

@@ -13,7 +13,6 @@ from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived,
 from deftly.shell.syntax import SimpleCommand, Word, parse
 
 _MAX_CALLS = 200
-_MAX_STAGES = 1_000
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*|[\d@*])|\{([A-Za-z_]\w*|[\d@*])((?:[^{}]|\{[^{}]*\})*)\})")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=")
 _DECLARERS = frozenset({"export", "local", "declare", "readonly", "typeset"})
@@ -24,15 +23,10 @@ Span = tuple[int, int]
 
 
 def read(site: Site, code: str, bound: dict[str, Value]) -> Value:
-    if code.count("|") > _MAX_STAGES and _longest_pipeline(code) > _MAX_STAGES:
-        site.report(NOT_SCANNED, f"A line has more than {_MAX_STAGES:,} pipes.")
+    if limit := parse(code).unread:
+        site.report(NOT_SCANNED, f"The script {limit}.")
         return UNKNOWN
     return _Reader(site, code, bound).output()
-
-
-def _longest_pipeline(code: str) -> int:
-    """An upper bound. The parser's memory grows with the square of a pipeline's length."""
-    return max(line.count("|") for line in re.sub(r"\\\n|(?<=\|)\s+", "", code).split("\n"))
 
 
 class _Reader:
