@@ -119,8 +119,9 @@ def _show(result: dict[str, Any]) -> None:
     if result["changed"]:
         output.say(f"- {one_line(result['original'])}", fg="red")
         output.say(f"+ {result['description']}", fg="green")
-    elif result["history"][1:]:
-        output.say("No rewrite did better, so the description stands.")
+    elif rewrites := result["history"][1:]:
+        scored = sum(not attempt["error"] for attempt in rewrites)
+        output.say(f"The description stands: {counted(scored, 'rewrite')} could be scored, and none was chosen.")
     else:
         output.say("The description gets every query of the choosing split right, so it stands.")
     moments = ["before", "after"] if result["changed"] else ["before"]
