@@ -1,4 +1,4 @@
-"""A scripted model on loopback. It speaks Anthropic's Messages API and OpenAI's Chat Completions, streamed or not.
+"""A scripted model on loopback: Anthropic's Messages, and OpenAI's Chat Completions and Responses, streamed or not.
 
 with Loopback([call("Skill", skill="pdf"), "Done."]) as server:
     deftly("run", "merge these", "--model", "openai:scripted", env=server.env)
@@ -45,7 +45,7 @@ class Reply:
     """Cached ones included. By default, a quarter of the request's bytes."""
     cached_tokens: int = 0
     thinking: str = ""
-    """Signed reasoning, on Anthropic's API."""
+    """Signed reasoning on Anthropic's API, and encrypted reasoning on Responses."""
 
 
 def call(tool: str, /, **tool_input) -> Reply:
@@ -166,15 +166,18 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if path.endswith("/count_tokens"):
             return self._send(200, json.dumps({"input_tokens": len(raw) // 4}))
-        if not path.endswith(("/messages", "/chat/completions")):
+        api = {"messages": "anthropic", "completions": "openai", "responses": "responses"}.get(path.split("/")[-1])
+        if not api:
             return self._send(404, json.dumps(_error(404, f"No such path: {path}")))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request("anthropic" if path.endswith("/messages") else "openai", raw, headers)
+        request = Request(api, raw, headers)
         reply = self.server.reply_to(request)
         time.sleep(self.server.delay + reply.delay)
         if reply.status != 200:
             return self._send(reply.status, json.dumps(_error(reply.status, reply.text)), reply.headers)
-        whole, events, ending = (_anthropic if request.api == "anthropic" else _openai)(request, reply)
+        whole, events, ending = {"anthropic": _anthropic, "openai": _openai, "responses": _responses}[api](
+            request, reply
+        )
         if not request.body.get("stream"):
             return self._send(200, json.dumps(whole), reply.headers, cut=bool(reply.fault))
         if reply.fault:
@@ -249,6 +252,41 @@ def _openai(request: Request, reply: Reply) -> tuple[dict, list, list]:
     message = {"role": "assistant", "content": reply.text or None} | ({"tool_calls": calls} if calls else {})
     choice = {"index": 0, "message": message, "finish_reason": reason}
     return {**head, "object": "chat.completion", "choices": [choice], "usage": usage}, events, ending
+
+
+def _responses(request: Request, reply: Reply) -> tuple[dict, list, list]:
+    """Of a `Request` to this API, only `body` and `tools` can be read."""
+    read, written = _tokens(request, reply)
+    usage = {
+        "input_tokens": read,
+        "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+        "output_tokens": written,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": read + written,
+    }
+    items = [{"type": "reasoning", "summary": [], "encrypted_content": reply.thinking}] if reply.thinking else []
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    items += [{"type": "message", "role": "assistant", "content": content}] if reply.text else []
+    for name, tool_input in reply.calls:
+        call_id = f"call_{next(_ids)}"
+        items.append({"type": "function_call", "call_id": call_id, "name": name, "arguments": _json(tool_input)})
+    head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": request.body["model"]}
+    events = [{"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}]
+    for index, item in enumerate(items):
+        prefix = {"reasoning": "rs", "message": "msg", "function_call": "fc"}[item["type"]]
+        item |= {"id": f"{prefix}_{next(_ids)}", "status": "completed"}
+        empty = {"rs": {}, "msg": {"content": []}, "fc": {"arguments": ""}}[prefix]
+        kind, text = ("function_call_arguments", item["arguments"]) if prefix == "fc" else ("output_text", reply.text)
+        place = {"output_index": index, "item_id": item["id"], "content_index": 0, "logprobs": []}
+        events.append({"type": "response.output_item.added", "output_index": index, "item": item | empty})
+        events += [{"type": f"response.{kind}.delta", **place, "delta": half} for half in _halves(text) if empty]
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    status = "incomplete" if reply.out_of_tokens else "completed"
+    details = {"reason": "max_output_tokens"} if reply.out_of_tokens else None
+    whole = {**head, "status": status, "incomplete_details": details, "output": items, "usage": usage}
+    events.append({"type": f"response.{status}", "response": whole})
+    *events, ending = (event | {"sequence_number": number} for number, event in enumerate(events))
+    return whole, events, [ending]
 
 
 def _tokens(request: Request, reply: Reply) -> tuple[int, int]:

@@ -37,7 +37,7 @@ def test_with_no_model_run_says_how_to_set_one(deftly):
     assert "No conversation" in deftly("run", "hello", "--continue").stderr
 
 
-def test_run_prints_only_whole_answers_and_trace_tells_each_stage(deftly, write_skill, project):
+def test_run_streams_into_a_pipe_and_trace_tells_each_stage(deftly, write_skill, project):
     write_skill("pdf", under=project / "skills")
     script = [
         call("Skill", skill="pdf"),
@@ -49,12 +49,13 @@ def test_run_prints_only_whole_answers_and_trace_tells_each_stage(deftly, write_
     with Loopback(script) as server:
         env = server.env | {"DEFTLY_MODEL": "openai:scripted"}
         done = deftly("run", "-", "--skills", "skills", "--allow", "Write", input="Merge them.", env=env)
-    assert (done.returncode, done.stdout, sorted(os.listdir())) == (0, "Merged.\n", ["allowed", "skills"])
+    assert (done.returncode, done.stdout, sorted(os.listdir())) == (0, "Half\nMerged.\n", ["allowed", "skills"])
+    assert "The answer broke off" in done.stderr
     assert "--allow RULE" in done.stderr
 
     told = deftly("trace").stdout
     assert [line.split()[0] for line in told.splitlines()[3:]] == [
-        *("user", "listed", "model", "ran", "loaded", "result", "injected"),
+        *("user", "listed", "model", "loaded", "result", "injected"),
         *("model", "refused", "model", "ran", "result", "retrying", "model", "done"),
     ]
     assert "900 tokens in (800 from the cache)" in told
@@ -62,6 +63,22 @@ def test_run_prints_only_whole_answers_and_trace_tells_each_stage(deftly, write_
     (saved,) = json.loads(deftly("trace", "--list", "--json").stdout)["traces"]
     assert json.loads(deftly("trace", saved["id"][:6], "--json").stdout)["events"][1]["text"] == "Merge them."
     assert "The model loaded it." in deftly("trace", "--skill", "pdf").stdout
+
+
+def test_trace_tells_what_went_wrong_after_a_skill_loaded(deftly, write_skill):
+    write_skill("build", header="allowed-tools: Bash(make)")
+    script = [call("Read", file_path="earlier"), call("Skill", skill="build"), call("Bash", command="make"), "Sorry."]
+    with Loopback(script) as server:
+        deftly("run", "Build it.", *MODEL, env=server.env)
+    (turn,) = json.loads(deftly("trace", "--skill", "build", "--json").stdout)["turns"]
+    untrusted, refused = turn["troubles"]
+    assert turn["stage"] == "loaded" and "not trusted" in untrusted and "covers `make`" in refused
+
+
+def test_a_warning_of_the_model_library_is_one_plain_line(deftly):
+    with Loopback([call("Glob", pattern="*"), "Done."]) as server:
+        done = deftly("run", "Go.", "--model", "openai:gpt-5", env=server.env)
+    assert done.stderr.count("is deprecated") == 1 and "site-packages" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -74,7 +91,7 @@ def test_the_status_tells_a_limit_from_a_failure(reply, status, stop, deftly, ho
 
 
 @posix
-def test_a_killed_run_leaves_no_command_and_resumes_without_repeating_it(deftly, write_skill, project):
+def test_a_killed_run_leaves_no_command_and_resumes_without_repeating_it(deftly, write_skill, project, sandbox):
     write_skill("pdf", under=project / "skills")
     with Loopback([LINGER, "Resumed."]) as server:
         command = [DEFTLY, "run", "Go.", *MODEL, "--yes", "--skills", "skills"]

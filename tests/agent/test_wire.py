@@ -9,7 +9,7 @@ from loopback import Loopback, Part, Reply, call, failure
 
 from deftly import DeftlyError, Library
 from deftly.agent import Agent, Model, ModelError, approve_confined
-from deftly.agent.events import Retrying, Streamed
+from deftly.agent.events import Retrying, Streamed, Switched
 
 both_apis = pytest.mark.parametrize("api", ["anthropic", "openai"])
 
@@ -173,3 +173,33 @@ def test_many_agents_share_one_model_and_see_only_their_own_project(tmp_path, wr
     with Loopback(script) as server:
         assert [each.text for each in asyncio.run(trials(server))] == [f"body{number}" for number in range(30)]
     assert not (home / ".local").exists()
+
+
+def test_a_model_that_takes_tools_only_through_responses_is_spoken_to_there(scene, write_skill):
+    write_skill("pdf", body="Merge them.")
+    load = Reply("Loading.", (("Skill", {"skill": "pdf"}),), thinking="sealed", input_tokens=100)
+    run = scene([load, call("Glob", pattern="*"), Reply("Done.", cached_tokens=90)], "openai", name="gpt-6.2-sol")
+    finished = run.run()
+    assert (finished.text, finished.skills, finished.usage.cache_read_tokens) == ("Done.", ("pdf",), 90)
+    assert all(request.api == "responses" and request.body["store"] is False for request in run.requests)
+    first, second, third = (request.body["input"] for request in run.requests)
+    assert (second[: len(first)], third[: len(second)]) == (first, second)
+    reasoning, _, called, result, body = second[len(first) :]
+    assert (reasoning["encrypted_content"], result["call_id"]) == ("sealed", called["call_id"])
+    assert result["output"] == "Launching skill: pdf" and "Merge them." in str(body)
+
+
+@pytest.mark.parametrize("fault", ["cut", "early", "error"])
+def test_a_broken_stream_of_responses_is_retried_and_a_cut_answer_is_not(fault, scene):
+    broken = Reply("Half", (("Glob", {"pattern": "*"}),), fault=fault)
+    run = scene([broken, Reply("Cut", out_of_tokens=True)], "openai", name="gpt-6.2-sol")
+    finished = run.run()
+    assert (finished.text, finished.stop, finished.calls, len(run.requests)) == ("Cut", "length", (), 2)
+
+
+def test_an_effort_that_the_model_cannot_take_is_reported_and_not_claimed(scene, write_skill):
+    write_skill("think", header="effort: high")
+    run = scene(["Done."], "openai")
+    run.run("/think")
+    assert [found.code for found in run.agent.conversation.diagnostics] == ["effort-unavailable"]
+    assert not run.seen(Switched)

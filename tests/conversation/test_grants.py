@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -105,3 +106,16 @@ def test_trust_for_one_run_does_not_reach_a_skill_that_the_model_wrote(write_ski
     conversation.after_tool(ruling, ToolResult("Created."))
     assert load(conversation, "mine", "user").before_tool(*MAKE).verdict == "ask"
     assert load(conversation, "build", "user").before_tool("Write", {"file_path": "a"}).verdict == "allow"
+
+
+def test_trust_for_one_run_outlasts_the_users_edit_and_not_a_commands(write_skill):
+    folder = write_skill("build", header="allowed-tools: Bash", under="skills")
+    library = Library(["skills"], trust=True)
+    conversation = library.conversation(shell=(shell := Shell(library)))
+    shell.run("touch unrelated; sleep 0.02")
+    time.sleep(0.02)  # A file's time comes from a coarse clock.
+    (folder / "notes.md").write_text("The user's.")
+    assert load(conversation, "build", "user").before_tool(*MAKE).verdict == "allow"
+    shell.run("sleep 0.02; echo more >> skills/build/notes.md")
+    assert load(conversation, "build", "user").before_tool(*MAKE).verdict == "ask"
+    assert "changed during this run" in conversation.diagnostics[-1].message

@@ -165,3 +165,22 @@ def test_a_fork_is_no_way_round_its_callers_hooks(guarded, write_skill):
 )
 def test_a_hook_that_cannot_be_used_is_reported(hooks, guarded):
     assert codes(guarded(hooks)) == ["hook-skipped"]
+
+
+def test_a_hook_can_read_the_transcript_and_nothing_beside_it(guarded, sandbox, tmp_path):
+    (tmp_path / "traces").mkdir()
+    for name in ("own", "other"):
+        (tmp_path / "traces" / name).write_text(f"[{name}]")
+    conversation = guarded(hook("Stop", f"cat {tmp_path}/traces/* >&2; exit 2"))
+    conversation.hooks.facts["transcript_path"] = str(tmp_path / "traces/own")
+    assert conversation.before_stop("Done.").endswith("says: [own]")
+
+
+def test_with_no_sandbox_a_deny_rule_binds_hooks(guarded, no_sandbox, project):
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.json").write_text('{"permissions": {"deny": ["Bash(mkdir *)"]}}')
+    conversation = guarded(hook("PreToolUse", "mkdir denied") | hook("Stop", "touch allowed"))
+    conversation.before_tool(*LS)
+    conversation.before_stop("Done.")
+    assert [(project / name).exists() for name in ("denied", "allowed")] == [False, True]
+    assert codes(conversation) == ["hook-failed"]

@@ -185,12 +185,14 @@ class Loop:
             document = asking.document
             model = self._named(document.get("model"), document.path, document.line_of("model")) or model
         if asking := self.conversation.asking_for("effort"):
-            if (level := asking.document.get("effort").lower()) in EFFORTS:
+            if (level := asking.document.get("effort").lower()) not in EFFORTS:
+                code, remedy = "unknown-effort", f"Use one of: {', '.join(EFFORTS)}."
+            elif not model.takes_effort:
+                code, remedy = "effort-unavailable", f"{model} is not known to take it. Choose a reasoning model."
+            else:
                 return model, level
-            message = f"`effort: {level}` is ignored. Use one of: {', '.join(EFFORTS)}."
-            self.conversation.warn(
-                Diagnostic("unknown-effort", "warning", asking.skill.file, asking.document.line_of("effort"), message)
-            )
+            message, line = f"`effort: {level}` is ignored. {remedy}", asking.document.line_of("effort")
+            self.conversation.warn(Diagnostic(code, "warning", asking.skill.file, line, message))
         return model, effort
 
     def _named(self, name: str, file: str, line: int) -> Model | None:

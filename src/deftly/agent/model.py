@@ -131,6 +131,12 @@ class Model:
         other.name, other._clients = self._unaliased(name), self._clients
         return other
 
+    @property
+    def takes_effort(self) -> bool:
+        """The model library drops the setting for a model that it does not know to reason."""
+        profile = self._client().profile
+        return bool(profile.get("supports_thinking") or profile.get("thinking_always_enabled"))
+
     async def ask(self, prompt: str, *, system: str = "", max_tokens: int | None = None) -> Replied:
         """One question, with no tools. The answer is in `.text`; `.finish` is "length" if it was cut short."""
         history = History([Sent("request", prompt)])
@@ -236,8 +242,11 @@ class Model:
         # Otherwise a stream that ends early passes for a whole answer.
         profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
         chat = OpenAIChatModel(self.name, provider=provider, profile=profile)
-        takes_no_tools = chat.profile.get("openai_chat_function_tools_require_reasoning_off")
-        return OpenAIResponsesModel(self.name, provider=provider) if takes_no_tools else chat
+        if not chat.profile.get("openai_chat_function_tools_require_reasoning_off"):
+            return chat
+        # Unlike Chat Completions, Responses keeps each conversation on the server unless it is told not to.
+        settings: Any = {"openai_store": False}
+        return OpenAIResponsesModel(self.name, provider=provider, settings=settings)
 
     def _replied(self, response: "messages.ModelResponse") -> Replied:
         from pydantic_ai.messages import ModelMessagesTypeAdapter

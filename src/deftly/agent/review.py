@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from deftly.agent.events import Asked, Compacted, Decided, Entry, Replied, Returned
-from deftly.conversation.events import Event, Invoked, Listed, Matched, Refused
+from deftly.agent.events import Asked, Compacted, Decided, Entry, Finished, Replied, Returned
+from deftly.conversation.events import Diagnosed, Event, HookRan, Invoked, Listed, Matched, Refused
 from deftly.text import estimate_tokens
 
 _PARTS = ("system and tools", "tier 1: listing", "tier 1: matches", "tier 2: body", "tier 3: files", "conversation")
@@ -23,6 +23,8 @@ class Stage(NamedTuple):
     request: str
     stage: str
     explanation: str
+    troubles: tuple[str, ...] = ()
+    """What went wrong as it loaded, and from then to the end of the turn."""
 
 
 def shares(overhead: str, entries: Iterable[Entry]) -> list[Share]:
@@ -46,16 +48,23 @@ def shares(overhead: str, entries: Iterable[Entry]) -> list[Share]:
 def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
     unseen = ("unlisted", "Neither the listing nor a match showed it. `deftly show` with --request tells why.")
     offered, reached, request = unseen, None, None
+    troubles: list[str] = []
 
     def is_it(name: object) -> bool:
         return str(name).strip().removeprefix("/").casefold() == skill.casefold()
 
     for event in [*events, Asked("")]:
+        is_loaded = reached is not None and reached[0] == "loaded"
+        # A skill's own diagnostics come just before it is reported as loaded.
+        if not is_loaded and not isinstance(event, Diagnosed | Invoked):
+            troubles = []
+        if (trouble := _trouble(event)) and trouble not in troubles:
+            troubles.append(trouble)
         match event:
             case Asked():
                 if request is not None:
-                    yield Stage(request, *(reached or offered))
-                request, reached = event.text, None
+                    yield Stage(request, *(reached or offered), tuple(troubles))
+                request, reached, troubles = event.text, None, []
             case Compacted():
                 offered = unseen
             case Listed() if any(map(is_it, event.described)):
@@ -67,9 +76,22 @@ def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
             case Matched() if offered[0] != "described" and any(map(is_it, event.scores)):
                 offered = ("matched", "It fitted the request, but better matches took the room.")
             case Decided(allowed=False, call=call) if call.tool == "Skill" and is_it(call.input.get("skill")):
-                reached = ("refused", event.reason)
-            case Refused() if is_it(event.skill):
+                reached = reached if is_loaded else ("refused", event.reason)
+            case Refused() if is_it(event.skill) and not is_loaded:
                 reached = ("refused", event.reason)
             case Invoked() if is_it(event.skill):
                 reached = ("loaded", f"The {event.by} loaded it.")
                 offered = ("in context", "It was loaded in an earlier turn, and not again in this one.")
+
+
+def _trouble(event: Event) -> str:
+    match event:
+        case Diagnosed() if event.diagnostic.severity != "info":
+            return event.diagnostic.message
+        case Returned(is_error=True):
+            return f"{event.tool} failed: {event.text}"
+        case HookRan(outcome="blocked") if event.on != "PreToolUse":
+            return event.detail
+        case Finished():
+            return event.detail
+    return ""

@@ -1,7 +1,6 @@
 """One tool call, from the model's input to its result: check it, get a ruling, ask the user if need be, run it."""
 
 import asyncio
-import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -117,7 +116,7 @@ class Toolbox:
         project, skills, stop = conversation.library.project, conversation.skills, conversation.stop
         readable = self.shell.permissions(conversation.grants, conversation.forbidden, skills).readable
         match tool:
-            case "Read" if not os.path.exists(path := given["file_path"]):
+            case "Read" if not Path(path := given["file_path"]).exists():
                 raise Refusal(f"{path} does not exist.\n{bundled.inventory(path, skills)}".rstrip())
             case "Read" | "Write" | "Edit":
                 return ToolResult({"Read": files.read, "Write": files.write, "Edit": files.edit}[tool](given))

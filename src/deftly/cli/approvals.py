@@ -12,6 +12,7 @@ from deftly.cli import output
 from deftly.cli.story import call_text
 from deftly.diagnostics import BadFile
 from deftly.files import read_text
+from deftly.shell.needs import allow_command
 from deftly.text import counted, one_line
 
 _PREVIEW_LINES = 40
@@ -55,10 +56,11 @@ class Approvals:
         skill = question.skill
         output.note(one_line(f"The scripts of {skill.name} need: {', '.join(question.packages)}"), bold=True)
         if not has_terminal():
-            target = skill.folder if skill.origin.scope == "given" else skill.name
-            output.note(f"To install them in an environment of their own: deftly allow {target} --dependencies")
+            output.note(f"To install them in an environment of their own: {allow_command(skill, ['--dependencies'])}")
             return False
-        return await _ask("Install them with uv, in an environment of their own? [y/N]: ") in ("y", "yes")
+        if agreed := await _ask("Install them with uv, in an environment of their own? [y/N]: ") in ("y", "yes"):
+            output.note("Installing.", dim=True)
+        return agreed
 
 
 def _show(question: MayRun) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -58,8 +58,13 @@ def open_model(spec: str | None) -> "Model":
             "`deftly prompt` needs no model: it prints the context, to pipe into one."
         )
     require_extra("models", "pydantic_ai", "anthropic", "openai", "prompt_toolkit", "regex")
+    import warnings
+
     from deftly.agent import Model
 
+    # The model library warns of a retiring model or a dropped setting at every request, with a line of its own source.
+    tell_once = cache(lambda text: output.note(f"warning: {text}", fg="yellow"))
+    warnings.showwarning = lambda message, *_, **__: tell_once(str(message))
     return Model(spec)
 
 

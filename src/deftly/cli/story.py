@@ -52,10 +52,11 @@ def describe(event: events.Event) -> Line | None:
         case run.Replied():
             said = "\n".join([event.text, *(f"calls {call_text(call.tool, call.input)}" for call in event.calls)])
             return Line("model", f"[{usage_text(event.usage) if event.model else 'from the fork'}] {said.strip()}")
-        case run.Decided(call=call):
+        case run.Decided(call=call) if not event.allowed or call.tool != "Skill":  # Loading has a line of its own.
             return Line("ran" if event.allowed else "refused", f"{call_text(call.tool, call.input)}: {event.reason}")
         case run.Returned():
-            return Line("failed" if event.is_error else "result", event.text)
+            source = f"[from a file of {event.skill}] " if event.skill else ""
+            return Line("failed" if event.is_error else "result", source + event.text)
         case events.HookRan():
             label = "hook" if event.outcome == "passed" else event.outcome
             return Line(label, event.detail or f"{event.on} of {event.skill} passed: {event.command}")
@@ -99,21 +100,18 @@ def margin(forks: Sequence[str]) -> str:
 
 
 class Live:
-    """Answers go to standard output and all else to standard error.
-
-    A terminal gets an answer as it arrives. A pipe gets it whole, because a broken stream cannot be taken back.
-    """
+    """Answers go to standard output as they arrive, and all else to standard error."""
 
     def __init__(self, *, answers: bool = True) -> None:
-        self._answers, self._streams = answers, answers and sys.stdout.isatty()
+        self._answers = answers
         self._open_line = self._streamed = False
         self._announced = ""
 
     def __call__(self, wrapped: events.Event) -> None:
         forks, event = events.unwrapped(wrapped)
         if isinstance(event, run.Streamed):
-            if self._streams and event.text and not forks:
-                print(output.printable(event.text), end="", flush=True)
+            if self._answers and event.text and not forks:
+                print(output.printable(event.text) if sys.stdout.isatty() else event.text, end="", flush=True)
                 self._streamed, self._open_line = True, not event.text.endswith("\n")
             return
         if self._open_line:
@@ -127,6 +125,7 @@ class Live:
             output.report([event.diagnostic] if event.diagnostic.severity != "info" else [])
         elif line := self._line(event):
             text = shorten(one_line(line.text), _LIVE_CHARS)
+            text += ". The answer broke off, and starts again." if streamed and isinstance(event, run.Retrying) else ""
             output.note(f"{margin(forks)}{line.label:9} {text}", **line.style)
 
     def _line(self, event: events.Event) -> Line | None:

@@ -50,6 +50,7 @@ def command(name: str, listing: bool, skill: str | None, full: bool, as_json: bo
 def _tell(trace: "Trace", full: bool) -> None:
     from deftly.agent.events import Asked, Decided, Finished, Returned, Sent
     from deftly.cli.story import Line, describe, margin
+    from deftly.conversation.events import Refused
 
     output.say(f"{trace.id[:8]}, {_when(trace.records[0].time)}, saved in {output.short_path(trace.path)}", bold=True)
     refusal, unfinished = None, False
@@ -59,7 +60,7 @@ def _tell(trace: "Trace", full: bool) -> None:
             if full and isinstance(event, Sent) and event.kind != "request"
             else describe(event)
         )
-        refusal = event.reason if isinstance(event, Decided) else refusal
+        refusal = event.reason if isinstance(event, Decided | Refused) else refusal
         if line is None or (isinstance(event, Returned) and event.text == refusal):
             continue
         if isinstance(event, Asked | Finished):
@@ -81,8 +82,12 @@ def _follow(trace: "Trace", skill: str, as_json: bool) -> None:
     found = list(stages(skill, (record.event for record in trace.records)))
     if as_json:
         return output.as_json({"skill": skill, "turns": [stage._asdict() for stage in found]})
-    rows = [(shorten(stage.request, 30), stage.stage, stage.explanation) for stage in found]
-    return output.table(["request", "stage", "why"], rows)
+    for stage in found:
+        output.say(shorten(one_line(stage.request), 100), bold=True)
+        output.labelled(f"  {stage.stage:11}", shorten(stage.explanation, _BRIEF_CHARS))
+        for trouble in stage.troubles:
+            output.labelled(f"  {'then':11}", shorten(trouble, _BRIEF_CHARS), fg="yellow")
+    return None
 
 
 def _list(as_json: bool) -> None:

@@ -19,7 +19,7 @@ from deftly.conversation.invocation import Invocation, Invoker, RunCommands, che
 from deftly.conversation.messages import Message, Ruling, ToolResult
 from deftly.conversation.offers import Offers
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
-from deftly.files import StrPath
+from deftly.files import StrPath, is_within
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.library.names import UnknownSkill
 from deftly.library.usage import record_use
@@ -309,8 +309,13 @@ class Conversation:
             run_commands=run_commands,
             grants=self.grants,
             forbidden=self.forbidden,
-            written=self._written,
+            is_changed=self._is_changed,
         )
+
+    def _is_changed(self, skill: Skill) -> bool:
+        """By the model's tools or by a command, as opposed to by the user."""
+        written = any(is_within(file, skill.file if skill.is_command else skill.folder) for file in self._written)
+        return written or bool(self._shell and self._shell.may_have_changed(skill))
 
     def _wants_fork(self, document: Document) -> bool:
         return self._runs_forks and document.get("context").lower() == "fork"

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 from deftly.conversation import prompts
 from deftly.conversation.events import HookRan, OnEvent
-from deftly.conversation.host import Host, Outcome
+from deftly.conversation.host import Host, Outcome, decide
 from deftly.conversation.invocation import Invocation
 from deftly.conversation.messages import Ruling
 from deftly.diagnostics import DeftlyError, Diagnostic
-from deftly.skill import Skill
+from deftly.skill import Rule, Skill
 from deftly.skill.restrictions import boolean
 from deftly.text import shorten
 
@@ -145,12 +145,18 @@ class Hooks:
         try:
             if self._host is None:
                 raise DeftlyError("To run hooks, give the conversation a shell.")
+            if self._host.unconfined:
+                # Being trusted, the hook is its own grant. With no sandbox, only a deny rule can keep it in bounds.
+                verdict, reason = decide(self._host, "Bash", {"command": hook.command}, [Rule("Bash")], (), ())
+                if verdict == "deny":
+                    raise DeftlyError(f"It was not run. {reason}")
             outcome = self._host.run(
                 hook.command,
                 skills=[hook.skill],
                 timeout=hook.timeout,
                 stdin=json.dumps(facts),
                 variables=hook.variables,
+                readable=[path] if (path := facts["transcript_path"]) else [],
                 merge=False,
                 stop=self._stop,
             )

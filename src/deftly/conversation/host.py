@@ -29,6 +29,11 @@ class Permissions(Protocol):
 
 
 class Host(Protocol):
+    @property
+    def unconfined(self) -> str: ...
+
+    def may_have_changed(self, skill: Skill, /) -> bool: ...
+
     def permissions(
         self, *, grants: Sequence[Rule], forbidden: Sequence[Rule], skills: Sequence[Skill]
     ) -> Permissions: ...
@@ -53,6 +58,7 @@ class Host(Protocol):
         timeout: float,
         stdin: str,
         variables: Mapping[str, str],
+        readable: Sequence[str],
         merge: bool,
         stop: threading.Event,
     ) -> Outcome: ...

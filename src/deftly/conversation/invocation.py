@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Literal
 
 from deftly.conversation import prompts
 from deftly.diagnostics import Diagnostic, Refusal
-from deftly.files import claude_folder, is_within
+from deftly.files import claude_folder
 from deftly.library import Catalog
 from deftly.library.paths import is_active
 from deftly.library.trust import Trust
@@ -94,18 +93,19 @@ def render(
     run_commands: RunCommands | None = None,
     grants: Sequence[Rule] = (),
     forbidden: Sequence[Rule] = (),
-    written: Collection[Path] = (),
+    is_changed: Callable[[Skill], bool] = lambda _: False,
 ) -> Invocation:
     """Fill the body in and run its commands. `grants` and `forbidden` are those of the skills already active.
 
-    Trust that was only assumed does not reach a skill with a file in `written`, or a model could grant itself rights.
+    Trust that was only assumed does not reach a skill that `is_changed`, or a model could grant itself rights.
     """
     variables = variables_for(library, skill, document, session_id)
     template = prepare(document, arguments, variables, is_command=skill.is_command)
     commands, diagnostics = template.commands, list(template.diagnostics)
     has_rights = bool(document.allowed_tools or document.header.get("hooks"))
-    is_models = any(is_within(file, skill.file if skill.is_command else skill.folder) for file in written)
-    trusted = not (commands or has_rights) or (Trust() if is_models else library.trust).covers(skill)
+    needs_trust = bool(commands or has_rights)
+    lapsed = needs_trust and library.trust.assumed and is_changed(skill)
+    trusted = not needs_trust or (Trust() if lapsed else library.trust).covers(skill)
     own_grants = tuple(_expanded(rule, variables) for rule in document.allowed_tools) if trusted else ()
 
     outputs: Sequence[str] = ()
@@ -116,7 +116,7 @@ def render(
         outputs = [marker] * len(commands)
         return template.fill(outputs, ran=False)
 
-    remedy = "Read the skill, then run `deftly trust`."
+    remedy = f"{'It was changed during this run. ' * lapsed}Read the skill, then run `deftly trust`."
     if not commands:
         body = template.fill(())
     elif library.settings.shell_disabled:

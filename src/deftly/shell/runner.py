@@ -3,6 +3,7 @@
 import os
 import shlex
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
 from deftly.files import StrPath
 from deftly.library import Catalog
+from deftly.library.trust import Subject
 from deftly.shell import dependencies, git, prompts, readonly, sandbox, toolchains
 from deftly.shell.allowances import Allowance, allowance_of, set_packages
 from deftly.shell.binding import bind
@@ -22,6 +24,7 @@ from deftly.shell.storage import Storage
 from deftly.shell.syntax import parse
 from deftly.shell.variables import paths_named, variables_for
 from deftly.skill import Rule, Skill
+from deftly.skill.bundle import bundled_files
 from deftly.skill.commands import Command
 from deftly.text import one_line, shorten
 
@@ -51,6 +54,7 @@ class Shell:
         self._fixed_allowance = allowance
         self._base = Reach.of(library.root, library.project, hidden)
         self._storage = Storage()
+        self._busy: list[tuple[float, float]] = []
         self.diagnostics: list[Diagnostic] = []
         """One for each command of a body that ran with no sandbox and is not on the read-only list."""
 
@@ -113,19 +117,20 @@ class Shell:
         timeout: float | None = None,
         stdin: str | bytes | None = None,
         variables: Mapping[str, str] | None = None,
+        readable: Sequence[StrPath] = (),
         merge: bool = True,
         stop: threading.Event | None = None,
     ) -> Outcome:
         """Runs a script that the caller has decided may run.
 
-        All of `skills` are readable. It gets what the user allowed for one of them: the last whose folder it names, or
-        else the last.
+        It can read `readable` and all of `skills`. It gets what the user allowed for one of those: the last whose
+        folder it names, or else the last.
         """
         if UNSPELLABLE.search(script):
             raise Refusal(prompts.UNSPELLABLE)
         owner = next((skill for skill in reversed(skills) if _names(script, skill)), skills[-1] if skills else None)
         allowance = self._allowance(owner)
-        reach = self._reach(skills, allowance)
+        reach = self._reach(skills, allowance, readable)
         packages = dependencies.install(allowance.packages, reach) if allowance.packages else None
         passed = variables_for(allowance, packages, confined=not self.unconfined)
         start = partial(
@@ -139,6 +144,7 @@ class Shell:
         )
         bash = [self._bash, "--noprofile", "--norc", "-c", self._within_limit(script)]
         restored: list[Path] = []
+        began = time.time()
         if self._bwrap and not self.unconfined:
             programs = [*toolchains.program_folders(reach, packages), *paths_named(passed), *self._git.paths]
             frozen = readonly.changes_nothing(parse(script), reach.project)
@@ -151,6 +157,7 @@ class Shell:
             outcome = outcome._replace(sandboxed=True)
         else:
             outcome = start(bash, variables=(passed := passed | dict(variables or {})))
+        self._busy.append((began, time.time()))
         if outcome.timed_out:
             return outcome._replace(advice=prompts.timed_out(timeout or self._timeout))
         if restored:
@@ -177,6 +184,16 @@ class Shell:
             await asyncio.wait([running])
             raise
 
+    def may_have_changed(self, skill: Skill) -> bool:
+        """Whether any of the skill's files was last changed while a command of this shell was running."""
+        if not self._busy:
+            return False
+        top = Path(Subject.of(skill).path)
+        statuses = [os.lstat(path) for path in (top, *bundled_files(top))]
+        # On Windows, st_ctime is the time of creation.
+        moments = {moment for status in statuses for moment in (status.st_ctime, status.st_mtime)}
+        return any(began <= moment <= ended for began, ended in self._busy for moment in moments)
+
     def missing_dependencies(self, skill: Skill) -> tuple[str, ...]:
         """The packages that the skill declares and the user has not agreed to."""
         return dependencies.missing(skill)
@@ -197,13 +214,13 @@ class Shell:
             return Allowance(packages=allowance.packages)
         return allowance
 
-    def _reach(self, skills: Sequence[Skill], allowance: Allowance) -> Reach:
+    def _reach(self, skills: Sequence[Skill], allowance: Allowance, more: Sequence[StrPath] = ()) -> Reach:
         # A folder that has since become a link is no longer the one that the user opened.
         read, write = (
             [path for path in map(Path, each) if real(path) == path] for each in (allowance.read, allowance.write)
         )
         own = [path for skill in skills for path in self._base.parts_of(skill)]
-        readable = (*own, *read, self._storage.outputs)
+        readable = (*own, *read, *map(Path, more), self._storage.outputs)
         return self._base._replace(read_only=readable, writable=tuple(write), also_closed=self._git.closed)
 
     def _within_limit(self, script: str) -> str:
