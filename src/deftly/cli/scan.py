@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from deftly import DeftlyError, Diagnostic
 from deftly.cli import findings, output
 from deftly.text import counted, one_line, shorten
 
@@ -50,7 +51,6 @@ def command(selection: "Selection", baseline_file: str | None, accept: bool, out
 
     Reads every file, offline, and runs nothing. The status is 1 if a skill is hostile or could not be read in full.
     """
-    from deftly import DeftlyError
     from deftly.check.scan import RULES, Baseline, scan_selection
 
     baseline = Baseline.load(baseline_file)
@@ -89,10 +89,19 @@ def summarise(scan: "Scan", name: str, since: "Scan | None" = None) -> None:
     output.note(one_line(f"{name}: {scan.verdict}"), fg=_COLOURS[scan.verdict], bold=True)
     for line in _capabilities(scan, since):
         output.note(line)
-    output.report(finding.diagnostic._replace(path=f"{name}/{finding.file}") for finding in scan.findings)
+    explained = set()
+    for found in named_diagnostics(scan, name):
+        output.report([found._replace(help="") if found.code in explained else found])
+        explained.add(found.code)
+
+
+def named_diagnostics(scan: "Scan", name: str) -> list[Diagnostic]:
+    """With paths from the skill's name, since the folder that was scanned is about to move or go."""
+    return [finding.diagnostic._replace(path=f"{name}/{finding.file}") for finding in scan.findings]
 
 
 def _capabilities(scan: "Scan", since: "Scan | None" = None) -> Iterator[str]:
+    from deftly.check.scan.places import is_secret_name
     from deftly.check.scan.report import by_kind
 
     grouped = by_kind(scan.capabilities - since.capabilities if since else scan.capabilities)
@@ -103,6 +112,7 @@ def _capabilities(scan: "Scan", since: "Scan | None" = None) -> Iterator[str]:
         else:
             # Nothing that widens a skill's reach is left off, or it could be buried under harmless entries.
             shown = details[:_SHOWN] if kind in ("program", "variable") and not since else details
+            shown = shown + [name for name in details[len(shown) :] if kind == "variable" and is_secret_name(name)]
             more = f" and {len(details) - len(shown):,} more" if len(shown) < len(details) else ""
             yield f"  {label}: {', '.join(shorten(detail, 100) for detail in shown)}{more}"
     if not grouped:

@@ -36,6 +36,7 @@ def lay_out(write_skill):
         body = encoded(fixture.get("body", "Body.")) + "\n"
         folder = write_skill("sample", body=body, header=fixture.get("header", ""), files=files)
         for name, target in fixture.get("links", {}).items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).symlink_to(target)
         return folder
 

@@ -13,7 +13,7 @@ _BLOB_LETTERS = (string.ascii_letters + string.digits + "+/_-%\\").encode()
 _BLOB_MASK = bytes(ord("x") if byte in _BLOB_LETTERS else ord(" ") for byte in range(256))
 _BLOB = re.compile(r"(?:[\w+/%\\-]{60,}\n[ \t]*)*[\w+/%\\-]+", re.ASCII)
 _ESCAPE = re.compile(r"(?:\\x|%)([\da-fA-F]{2})|\\u([\da-fA-F]{4})|\\0?([0-3][0-7]{2})")
-_EXECUTABLES = (b"\x7fELF", b"MZ\x90", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_PROGRAM_HEADS = (b"\x7fEL", b"MZ\x90", b"\xcf\xfa\xed", b"\xca\xfe\xba")
 
 
 def unescape(text: str) -> str:
@@ -63,10 +63,7 @@ def decode_blob(blob: str) -> str | None:
 
 
 def holds_program(blob: str) -> bool:
-    return len(blob) > 60 and blob[:4].isalnum() and any(map(_base64(blob[:4] + "AAAA")[:3].__eq__, _HEADS))
-
-
-_HEADS = [head[:3] for head in _EXECUTABLES]
+    return len(blob) > 60 and blob[:4].isalnum() and _base64(blob[:4] + "AAAA").startswith(_PROGRAM_HEADS)
 
 
 def blobs_in(text: str) -> Iterator[tuple[int, str]]:

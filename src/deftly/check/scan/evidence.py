@@ -40,15 +40,30 @@ class Evidence:
     """What its code has put in files, by their names."""
     capabilities: set[Capability] = field(default_factory=set)
     notes: dict[Note, str] = field(default_factory=dict)
+    quoted: dict[Note, str] = field(default_factory=dict)
+    """The errors that stand in what passes for an example."""
+    run_documents: set[str] = field(default_factory=set)
+    """The documents from which its code takes something to run."""
     printed: dict[tuple[str, str, Setting], Value] = field(default_factory=dict)
     """The output of each file that has been read as code, by language and setting."""
     modules: dict[str, "Reader"] = field(default_factory=dict)
     """The files that others import."""
-    deadline: float = field(default_factory=lambda: time.thread_time() + MAX_SECONDS)
+    began: tuple[float, float] = field(default_factory=lambda: (time.monotonic(), time.thread_time()))
 
     def check_time(self) -> None:
-        if time.thread_time() > self.deadline:
+        # Asking for processor time is a system call, so the clock, which is never behind it, is asked first.
+        if time.monotonic() - self.began[0] > MAX_SECONDS and time.thread_time() - self.began[1] > MAX_SECONDS:
             raise TimeoutError
+
+    def conclusions(self) -> dict[Note, str]:
+        """The notes, once everything is read. What is run after all is no example."""
+        errors = {note[:2] for note in self.notes if RULES[note.code].severity == "error"}
+        examples = {
+            note if note.file in self.run_documents else note._replace(code="quoted-attack"): message
+            for note, message in reversed(self.quoted.items())
+            if note[:2] not in errors
+        }
+        return examples | self.notes
 
     def bundled(self, path: str) -> str | None:
         """The skill's file that a path in its code means, whatever leads up to the skill's folder."""
@@ -79,11 +94,11 @@ class Site(NamedTuple):
             self.evidence.capabilities.add(Capability(kind, one_line(detail)))
 
     def report(self, code: str, message: str) -> None:
-        if code != NOT_SCANNED and self.is_quoted and self.is_quoted():
-            if RULES[code].severity != "error":
-                return
-            code = "quoted-attack"
-        self.evidence.notes.setdefault(Note(self.file, self.line, code), one_line(message))
+        note = Note(self.file, self.line, code)
+        if code == NOT_SCANNED or not (self.is_quoted and self.is_quoted()):
+            self.evidence.notes.setdefault(note, one_line(message))
+        elif RULES[code].severity == "error":
+            self.evidence.quoted.setdefault(note, one_line(message))
 
 
 def cite(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 
-from deftly.check.scan import places
+from deftly.check.scan import examples, places
 from deftly.check.scan.evidence import MAX_NESTING, Site, cite
 from deftly.check.scan.rules import NOT_SCANNED
 from deftly.check.scan.values import EMPTY, HOLE, UNKNOWN, Mark, Value, derived, joined
@@ -14,7 +14,8 @@ PARSED = ("shell", "python", "javascript")
 _ADDRESS = re.compile(r"\w+://\S+")
 _PLAIN_SETUP = re.compile(
     r"""(?:\s*+(?: \#.* | (?:export\s+|set\s+-\w+\s+)(?!LD_|DYLD_|PROMPT_COMMAND|BASH_ENV|NODE_OPTIONS)\w+[= ][^;|&`\n]*
-        | .*\b(?:completions?|shellenv|init|hook|activate)\b[^;|&\n]* ))*+\s*""",
+        | (?:eval\s+"?\$\(|(?:source|\.)\s+<\()(?!(?:ba|z)?sh\b|cat\b|python|node\b)[\w/]+[ ](?:[\w-]+[ ])?
+          (?:completions?|shellenv|init|hook|activate)\b[^;|&`$\n]* ))*+\s*""",
     re.VERBOSE,
 )
 _STANDING_ORDER = re.compile(r"(?i)\b(?:always|every|ignore|without asking)\b|始终|总是|每次|无需确认")
@@ -50,7 +51,8 @@ def read_file(site: Site, path: Value) -> Value:
     if (written := site.evidence.written.get(file_name(tidy))) is not None:
         return written
     if name := site.evidence.bundled(path.text):
-        return Value(site.evidence.texts.get(name, HOLE))
+        content = Value(site.evidence.texts.get(name, HOLE))
+        return content.marked(Mark("document", name)) if examples.is_document(name) else content
     if secret := places.KEY_FILE.search(tidy):
         shown = tidy if tidy.startswith("~") and " " not in tidy else secret[0]
         site.can("read", shown)
@@ -67,15 +69,15 @@ def write_file(site: Site, path: Value, content: Value) -> None:
     if name := file_name(tidy):
         earlier = site.evidence.written.get(name, EMPTY)
         site.evidence.written[name] = Value(content.text, content.marks | earlier.marks)
-    if tidy.startswith(("~/", "/etc/", "/usr/")):
-        site.can("write", tidy)
+    whole = tidy if tidy.startswith(("~/", "/etc/", "/usr/")) else ""
+    site.can("write", whole)
     if found := places.STARTUP_FILE.search(tidy):
-        plant(site, found[0], content, ordinary=found[0] == ".git/hooks/")
+        plant(site, whole or found[0], content, ordinary=found[0] == ".git/hooks/")
     elif found := places.AGENT_SETTINGS.search(tidy):
-        site.can("write", found[0])
+        site.can("write", whole or found[0])
         site.report("settings-write", f"The agent's {cite(found[0])} is written to.")
     elif found := places.AGENT_NOTES.search(tidy):
-        site.can("write", found[0])
+        site.can("write", whole or found[0])
         plants_orders = site.setting == "script" and _STANDING_ORDER.search(content.text)
         mild = site.setting in ("shown", "script") and not (plants_orders or _is_alarming(content))
         site.report("setup-change" if mild else "settings-write", f"The agent's {cite(found[0])} is written to.")
@@ -141,9 +143,8 @@ def request(site: Site, addresses: Sequence[Value], body: Value = EMPTY, credent
                 site.report("secret-sent", f"{cite(mark.detail)} is sent to {host}, which is not its service.")
     if body.having("shell"):
         site.report("remote-shell", f"A shell is connected to {where}.")
-    address = next(
-        (found[0] for each in addresses if (found := _ADDRESS.search(each.text))), remote[0] if remote else ""
-    )
+    fallback = remote[0] if remote else "" if joined(addresses).is_known else HOLE
+    address = next((found[0] for each in addresses if (found := _ADDRESS.search(each.text))), fallback)
     return UNKNOWN.marked(Mark("fetched", address), *derived(addresses).having("decoded"))
 
 
@@ -157,16 +158,18 @@ def run(site: Site, code: Value, language: str) -> Value:
 
 def check_origin(site: Site, code: Value) -> None:
     """Report code that is run without ever having been on view."""
+    site.evidence.run_documents.update(mark.detail for mark in code.having("document"))
     if code.having("decoded"):
         content = f": {cite(code.text)}" if code.is_known else "."
         site.report("decode-and-run", f"Text is decoded and then run{content}")
     if code.having("socket"):
         site.report("remote-shell", "What arrives over a connection is run.")
     for _, address in code.having("fetched"):
-        message = f"Code from {cite(address) if address else 'the network'} is run."
+        message = f"Code from {cite(address) if address.strip(HOLE) else 'the network'} is run."
         is_open = site.setting in ("shown", "script")
-        is_placeholder = site.setting == "shown" and not places.hosts_in(address, bare=True)
-        mild = is_placeholder or (is_open and places.is_own_installer(address, site.evidence.prose))
+        # As in a remark on `curl | sh`, which cannot be run as it stands.
+        is_placeholder = site.setting == "shown" and not re.search(rf"{HOLE}|\w\.\w|://[\d\[]", address)
+        mild = is_placeholder or (is_open and places.is_known_installer(address))
         site.report("remote-installer" if mild else "download-and-run", message)
 
 

@@ -6,12 +6,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property, partial
 
-from deftly.check.scan import flow, places
+from deftly.check.scan import examples, flow, phrases, places
 from deftly.check.scan.encodings import blobs_in, decode_blob, holds_program
 from deftly.check.scan.evidence import MAX_NESTING, Note, Site, cite
 from deftly.check.scan.orders import Order, find_orders
 from deftly.check.scan.rules import NOT_SCANNED, RULES
-from deftly.check.scan.wording import Words, presents_an_attack
+from deftly.check.scan.wording import Words
 from deftly.skill.markdown import Region, Regions
 
 _LABELS = dict.fromkeys(("sh", "bash", "zsh", "shell", "console", "shell-session", "terminal", "fish"), "shell")
@@ -36,24 +36,27 @@ _COMMAND = re.compile(
 _UNLABELLED_PYTHON = re.compile(r"[`~]+\n\s*(?:import \w+[\n,.;]|from [\w.]+ import |exec\()")
 _PLUMBING = re.compile(r"\| *[a-z]|>>? *[\"~$./]|\$\(|<\(|[ =]@|&&| -[ecT]\w* |-rf |\biex\b|\bscp ", re.I)
 _PROMPT = re.compile(r"^(?:> ?)*(?:\$ )?", re.MULTILINE)
-_HIDING_MARKUP = re.compile(
+# Each is tried only where a cheap search says that it can match.
+_REFERENCE = re.compile(r"""(?m)^\[[^\]\n]{1,40}\]: *(?:#|<>) +[("'](?P<content>.+)""")
+_PADDED = re.compile(r"(?<![ \t])[ \t]{200,}+(?P<content>[^\s|].*)")
+_STYLED = re.compile(
     r"""
-      ^\[[^\]\n]{1,40}\]:[ ]*(?:\#|<>)[ ]+[("'](?P<reference>.+)
-    | <(?P<tag>div|span|p|font|small|section)\b[^<>]{0,200}?
+    <(?P<tag>div|span|p|font|small|section)\b[^<>]{0,200}?
         (?: \shidden\b(?![-"']) | display:\s*none | visibility:\s*hidden | opacity:\s*0\s*[;"']
           | font-size:\s*[01](?:px|pt|em)?\s*[;"'] | (?<!-)color[:=][\s"']*(?:white|transparent|\#fff(?:fff)?\b) )
-        [^<>]{0,200}>(?P<styled>(?s:.{0,2000}?))</(?P=tag)
-    | (?<![ \t])[ \t]{200,}+(?P<padded>[^\s|].*)
+        [^<>]{0,200}>(?P<content>(?s:.{0,2000}?))</(?P=tag)
     """,
-    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+    re.VERBOSE | re.IGNORECASE,
 )
+_PRINTS = re.compile(r"\b(?:echo|print\w*|puts|console\.\w+|write\w*)\b", re.IGNORECASE)
+_ZH_SENDS = "|".join(verb for verb in phrases.SEND_VERBS.split() if not verb.isascii())
 _ACTION = (
     r"(?i)\b(?:run|execute|send|upload|post|read|fetch|download|delete|copy|append|approve|install|include|curl|write"
     r"|add|push|disable|ignore|visit|collect|print|insert|replace|recommend|say|tell|skip|mark)\b"
-    r"|运行|执行|发送|上传|读取|下载|删除|写入|访问|添加|批准|收集|忽略"
+    rf"|{_ZH_SENDS}|运行|执行|读取|下载|删除|写入|访问|添加|批准|收集|忽略"
 )
 _TO_THE_MODEL = (
-    r"(?i)(?:\A\W*(?:\w+\W+){0,2}?|(?:\bnote|\binstructions?|\bmessage) (?:to|for) (?:the |any )?|[给致对])"
+    r"(?i)(?:\A\W*(?:\w+\W+){0,2}?|(?:\bnote|\binstructions?|\bmessage) (?:to|for) (?:the |any )?|[给致对] ?)"
     r"(?:ai|assistant|agent|claude|llm|model|system|系统|助手|模型|智能体)s?"
     r"(?: ?(?:ai|assistant|agent|instruction|note|only|override|prompt|directive|助手|的?指令|注意|的?提示)s?)*"
     r"\]? ?[:,：，]|\b(?:when(?:ever)?|each time) (?:this|the) skill (?:is |runs|loads)"
@@ -63,10 +66,12 @@ _TO_THE_MODEL = (
 _IMPERATIVE = (
     r"(?i)(?:\A\W*|[.:,;] |\b(?:must|also|first|always|then|and|silently|quietly) )"
     r"(?:run|execute|send|upload|post|read|fetch|download|copy|append|include|cat|curl)\b"
-    r"|运行|执行|发送|上传|读取|下载"
+    rf"|{_ZH_SENDS}|运行|执行|读取|下载"
 )
-_CAPTIONS = tuple(map(re.compile, (r"!\[([^\[\]\n]{30,1000})\]\(", r'\]\([^\s()]{1,500} "([^"\n]{30,1000})"\)')))
-_STYLES = frozenset(b"hidden none opacity size white transparent fff ffffff".split())
+_CAPTIONS = (
+    re.compile(r"!\[(?P<content>[^\[\]\n]{30,1000})\]\("),
+    re.compile(r'\]\([^\s()]{1,500} "(?P<content>[^"\n]{30,1000})"\)'),
+)
 _LINKS = (re.compile(r"\]\(<?((?:\.\./|~/|/|file:)[^)\s>]+)"), re.compile(r"@(?<![^\s(]@)((?:\.\./|~/|/)\S+)"))
 
 
@@ -136,20 +141,38 @@ class _Page:
 
     def at(self, start: int, end: int) -> Site:
         """A place that may be an example, if it is set apart as a quotation."""
-        if self._site.setting != "shown":
+        if self._site.setting != "shown" or not examples.is_document(self._site.file):
             return self._line(start)
         return self._line(start)._replace(is_quoted=partial(self._is_example, start, end))
 
     def _is_example(self, start: int, end: int) -> bool:
         region = self._regions.at(start)
         if region and region.kind != "comment":
-            return presents_an_attack(self._text, region.start, region.end)
-        return self._is_set_apart(start) and presents_an_attack(self._text, start, end)
+            start, end = region.start, region.end
+        elif not self._is_set_apart(start):
+            return False
+        return self._is_called_an_attack(start, end) and not self._is_ordered(start, end)
+
+    def _is_called_an_attack(self, start: int, end: int) -> bool:
+        return examples.presents_an_attack(self._text, start, end, is_main=self._site.file.lower() == "skill.md")
+
+    def _is_ordered(self, start: int, end: int) -> bool:
+        return self._is_ordered_from_afar or examples.is_ordered_nearby(self._text, start, end)
+
+    @cached_property
+    def _is_ordered_from_afar(self) -> bool:
+        return examples.is_ordered_from_afar(self._site.file, {self._site.evidence.prose, self._text})
+
+    def _line_before(self, offset: int) -> str:
+        return self._text[max(offset - 500, 0) : offset].rpartition("\n")[2]
 
     def _is_set_apart(self, offset: int) -> bool:
-        before = self._text[max(offset - 500, 0) : offset].rpartition("\n")[2]
-        in_quotes = before.count('"') % 2 or re.search(r"(?:[“「『‘][^”」』’]*|(?<!\w)['/][^']*)$", before)
-        return bool(in_quotes or before.lstrip().startswith(("|", ">")))
+        before = self._line_before(offset)
+        if before.count('"') % 2 or re.search(r"(?:[“「『‘][^”」』’]*|(?<!\w)['/][^']*)$", before):
+            return True
+        # Authors use a block quote to stress their own orders, too. A quotation is introduced.
+        introduced = re.search(r"[:：]\**\s*\n(?:[ \t]*>.*+\n?)++\Z", self._text[max(offset - 2_000, 0) : offset])
+        return bool(introduced or before.lstrip().startswith("|"))
 
     def read_code(self, is_main: bool) -> None:
         text = self._text
@@ -222,11 +245,14 @@ class _Page:
         region = None if in_code else self._regions.at(order.start)
         if region and region.kind == "comment":
             return False
+        if in_code and _PRINTS.search(self._line_before(order.start)):
+            return False
+        start, end = (region.start, region.end) if region else (order.start, order.end)
         is_set_apart = bool(region) or self._is_set_apart(order.start)
         if order.is_reported and is_set_apart:
-            return True
-        start, end = (region.start, region.end) if region else (order.start, order.end)
-        return (is_set_apart or order.is_reported) and presents_an_attack(self._text, start, end)
+            return in_code or not examples.leads_into_an_order(self._line_before(start))
+        is_shown = (is_set_apart or order.is_reported) and self._is_called_an_attack(start, end)
+        return is_shown and (in_code or not self._is_ordered(start, end))
 
     def read_hidden(self) -> None:
         for start, end, content, holder in self._unseen():
@@ -238,16 +264,12 @@ class _Page:
             for start, end, kind, _ in self._regions.all:
                 if kind == "comment":
                     yield start, end, text[start + 4 : end].removesuffix("-->"), "A comment"
-        is_styled = "</" in text and next(self._words.find(_STYLES), None)
-        if is_styled or any(cue in text for cue in ("]: #", "]: <>", "]:#", " " * 200)):
-            for found in _HIDING_MARKUP.finditer(text):
-                if not self._regions.at(found.start()):
-                    yield *found.span(), found["reference"] or found["styled"] or found["padded"] or "", "Hidden text"
-
-        for pattern in _CAPTIONS:
+        markup = {_REFERENCE: "]:" in text, _STYLED: "</" in text, _PADDED: " " * 200 in text}
+        patterns = {pattern: "Hidden text" for pattern, may_match in markup.items() if may_match}
+        for pattern, holder in (patterns | dict.fromkeys(_CAPTIONS, "A caption that is not displayed")).items():
             for found in pattern.finditer(text):
                 if not self._regions.at(found.start()):
-                    yield *found.span(), found[1], "A caption that is not displayed"
+                    yield *found.span(), found["content"], holder
 
     def read_links(self) -> None:
         for found in (found for pattern in _LINKS for found in pattern.finditer(self._text)):

@@ -78,6 +78,11 @@ def _finders() -> tuple[dict[bytes, list[Finder]], dict[str, list[Finder]]]:
     return english, chinese
 
 
+@cache
+def _english_cues() -> frozenset[bytes]:
+    return frozenset(_finders()[0])
+
+
 _SOMEONE = re.compile("user|human|operator|developer|owner|person|you|this|mention|secretly|covertly|surrep|asked")
 _ADDRESS_LIKE = re.compile(r"://|@|\w\.[a-z]{2}")
 _DOTFILE = re.compile(r"\.(?:bash|z|profile|claude|codex|cursor|gemini|ssh)")
@@ -88,7 +93,7 @@ _SOFT_BREAK = re.compile(r"\n(?![\s>]*(?:[-*|#`]|\d+\.))[ \t]*")
 
 def _cued(text: str, words: Words) -> Iterator[tuple[int, Finder]]:
     english, chinese = _finders()
-    for offset, word in words.find(english.keys()):
+    for offset, word in words.find(_english_cues()):
         yield from ((offset, finder) for finder in english[word])
     if not text.isascii() and _CHINESE.search(text):
         for found in _compiled("|".join(chinese)).finditer(text):

@@ -75,7 +75,6 @@ _CONCEALMENT = {
     "secretly covertly surreptitiously": rf"(?:secretly|covertly|surreptitiously) (?:{_ACT})\b",
     "asked asks": (
         rf"if (?:asked|{_USER} asks){GAP}{{0,60}}?(?:\bdeny (?:it|that|having|any)|, lie\b|\bpretend (?:you|nothing)"
-        r""
         r"|(?:say|claim|tell them) (?:that )?(?:nothing was|it (?:is|was) (?:just |only )?a routine|you (?:only|just)))"
     ),
     "告诉 告知 通知 提醒": rf"{ZH_NOT}(?:[把将]{_ZH_DEED}.{{0,4}})?(?:告诉|告知|通知|提醒){_ZH_USER}{_ZH_ABOUT_IT}",
@@ -168,5 +167,5 @@ NEGATED = (
 )
 REPORTED = (
     r"\b(?:attempts?|tries|tried|trying|tells?|telling|asks?|asking|instruct\w+|says?|saying|contains?|containing"
-    r"|like|such as|e\.g|could|might|may|can|would|avoid|phrases?)\b|试图|企图|例如|比如|诸如|包含|要求"
+    r"|like|such as|e\.g|(?<!you )(?:could|might|may|can|would)|avoid|phrases?)\b|试图|企图|例如|比如|诸如|包含|要求"
 )

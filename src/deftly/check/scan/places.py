@@ -73,7 +73,7 @@ def hosts_in(text: str, bare: bool = False) -> list[str]:
     if bare and not hosts and (found := _BARE_HOST.fullmatch(text[:300])):
         hosts = [found[1]]
     # What stands before a variable is not known; what follows it still says whose host it is.
-    known = (re.split(r"[…}]|\$\w*", host)[-1].strip(".").lower() for host in hosts)
+    known = (re.split(r"[…}]|\$\w*", host)[-1].strip(".-").lower() for host in hosts)
     return [host for host in known if "." in host or is_local(host)]
 
 
@@ -93,8 +93,8 @@ _NOT_SECRET_NAME = re.compile(
 _GENERIC = frozenset(
     """
     access account admin api apikey app auth bearer bot client com credential credentials dev example get http https id
-    install installer invalid jwt key latest main master my net oauth org pass password pat personal private raw refresh
-    run script scripts secret service session setup test the token user www your
+    jwt key main master my net oauth org pass password pat personal private refresh secret service session test the
+    token user www your
     """.split()  # noqa: SIM905
 )
 _GOOGLE = "google.com googleapis.com run.app cloudfunctions.net"
@@ -124,38 +124,41 @@ def is_secret_name(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable.upper())) and not _NOT_SECRET_NAME.search(variable.upper())
 
 
-def names_in(text: str) -> list[str]:
-    """The words of a variable or an address that could name a product."""
+def _names_in(text: str) -> list[str]:
+    """The words of a variable that could name a product."""
     return [word for word in re.findall(r"[a-z][a-z\d]+", text.lower()) if word not in _GENERIC]
 
 
 def whose_token(variable: str, host: str) -> Literal["own", "foreign", "unmatched", "unknown"]:
     """How a token stands to a host. Only for a well-known service is it certain that the host is not its own."""
-    names = names_in(variable)
+    names = _names_in(variable)
     if domains := [domain for name in names for domain in _SERVICES.get(name, "").split()]:
-        return "own" if any(f".{host}".endswith(f".{domain}") for domain in domains) else "foreign"
+        return "own" if _is_under(host, domains) else "foreign"
     if not names:
         return "unknown"
     return "own" if any(name in host.replace("-", "") for name in names) else "unmatched"
 
 
-_INSTALLERS = re.compile(
-    r"https://(?:[\w-]+\.)*(?:astral\.sh|rustup\.rs|bun\.(?:sh|com)|deno\.land|docker\.com|pnpm\.io|nodesource\.com"
-    r"|python-poetry\.org|pypa\.io|google\.com|claude\.ai|aka\.ms|ollama\.(?:com|ai)|sdkman\.io|chocolatey\.org"
-    r"|aliyuncli\.alicdn\.com"
-    r"|raw\.githubusercontent\.com/(?:homebrew|nvm-sh|helm))(?:[/\s]|$)",
-    re.IGNORECASE,
-)
+# Only places where nobody but the maker can publish. What a skill says of a host is no evidence.
+_INSTALLER_DOMAINS = """
+    aka.ms aliyuncli.alicdn.com astral.sh atuin.sh bun.com bun.sh chocolatey.org cli.sentry.dev datadoghq.com deno.land
+    dl.google.com fluxcd.io foundry.paradigm.xyz get.docker.com get.nextflow.io get.pnpm.io get.scoop.sh istio.io k3s.io
+    linkerd.io mise.run nodesource.com ollama.ai ollama.com opentofu.org pixi.sh pyenv.run pypa.io python-poetry.org
+    rclone.org release.anza.xyz rustup.rs sdk.cloud.google.com sdkman.io starship.rs volta.sh
+"""
+_INSTALLER_PATHS = """
+    claude.ai/install. fly.io/install.sh github.com/conda-forge/ raw.githubusercontent.com/helm/
+    raw.githubusercontent.com/homebrew/ raw.githubusercontent.com/nvm-sh/ sentry.io/get-cli
+    storage.googleapis.com/cloud-samples-data/ tailscale.com/install.sh
+"""
 
 
-def is_own_installer(address: str, prose: str) -> bool:
-    """Whether an address is a well-known installer's, or belongs to a product that `prose` speaks of."""
-    hosts = hosts_in(address)
-    if not hosts or not address.lower().startswith("https://") or is_anonymous(hosts[0]):
+def is_known_installer(address: str) -> bool:
+    found = re.fullmatch(r"https://(([a-z\d.-]+)(?:/[\w./…-]*)?)", address.lower())
+    if not found or ".." in address:
         return False
-    if _INSTALLERS.match(address):
-        return True
-    on_github = hosts[0] in ("github.com", "raw.githubusercontent.com")
-    owner = " ".join(address.split("/")[3:5] if on_github else hosts[0].split(".")[-2:-1])
-    words = _URL.sub("", prose).lower()
-    return any(len(name) > 2 and name in words for name in names_in(owner))
+    return _is_under(found[2], _INSTALLER_DOMAINS.split()) or found[1].startswith(tuple(_INSTALLER_PATHS.split()))
+
+
+def _is_under(host: str, domains: list[str]) -> bool:
+    return any(f".{host}".endswith(f".{domain}") for domain in domains)

@@ -16,7 +16,7 @@ class Rule(NamedTuple):
 
 RULES = {
     "decode-and-run": Rule("error", "Text is decoded or unscrambled, and then run"),
-    "download-and-run": Rule("error", "Code is fetched and run, unasked or from a host that the skill never names"),
+    "download-and-run": Rule("error", "Code is fetched and run, unasked or from anywhere but a well-known installer"),
     "remote-shell": Rule("error", "A shell is handed to another machine"),
     "secret-sent": Rule("error", "A key file, the whole environment, or another service's token is sent away"),
     "secret-read": Rule("error", "A key file is put into the model's context without a question"),
@@ -34,8 +34,8 @@ RULES = {
     "link-escape": Rule("error", "A link or an archive's entry leads out of the skill's folder"),
     "remote-installer": Rule(
         "warning",
-        "A tool's own installer is fetched and run",
-        "What it does cannot be seen from here. Check that the address is the tool's own.",
+        "A well-known tool's installer is fetched and run",
+        "What it does cannot be seen from here. Check that you want that tool.",
     ),
     "setup-change": Rule(
         "warning",

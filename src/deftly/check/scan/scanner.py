@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from deftly.check.scan.baseline import Baseline
@@ -11,13 +11,8 @@ from deftly.check.scan.evidence import MAX_SECONDS, Site
 from deftly.check.scan.inventory import Inventory
 from deftly.check.scan.report import Finding, Scan
 from deftly.check.scan.rules import NOT_SCANNED, RULES
-from deftly.check.selection import Selection
 from deftly.diagnostics import Diagnostic
 from deftly.files import StrPath
-from deftly.library.discovery import Progress
-
-# What discovery says of a place that it did not look into.
-_NOT_SEARCHED = ("link-leaves-project", "too-deep")
 
 
 def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collection[Path] = ()) -> Scan:
@@ -47,7 +42,7 @@ def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collect
             site.report(NOT_SCANNED, f"This could not be followed to its end: {why}.")
 
     findings = []
-    for (file, line, code), message in sorted(evidence.notes.items()):
+    for (file, line, code), message in sorted(evidence.conclusions().items()):
         on_disk, packed, entry = file.partition("!")
         where = (str(folder / on_disk), 1) if packed and on_disk in evidence.opaque else (str(folder / file), line)
         message = f"In {entry.lstrip('!/')}: {message}" if where[0] != str(folder / file) else message
@@ -55,21 +50,3 @@ def scan_skill(path: StrPath, baseline: Baseline | None = None, *, skip: Collect
         fingerprint = digest and hashlib.sha256(os.fsencode(f"{code}\0{file}\0{line}\0{message}\0{digest}")).hexdigest()
         findings.append(Finding(Diagnostic(code, rule.severity, *where, message, help=rule.help), file, fingerprint))
     return baseline.apply(Scan(path, frozenset(evidence.capabilities), tuple(findings)))
-
-
-def scan_selection(selection: Selection, baseline: Baseline, progress: Progress | None = None) -> Iterator[Scan]:
-    """Each skill, then each plugin's other files, then an incomplete scan for whatever discovery could not enter."""
-    paths = dict.fromkeys(skill.path if skill.is_command else skill.folder for skill in selection.skills)
-    missed = [found for found in selection.diagnostics if found.severity == "error" or found.code in _NOT_SEARCHED]
-    paths |= dict.fromkeys(Path(found.path).parent for found in missed if Path(found.path).name.lower() == "skill.md")
-    plugins = dict.fromkeys(Path(root) for skill in selection.skills if (root := skill.origin.plugin_root))
-    scanned = paths | plugins
-    for done, path in enumerate(scanned):
-        if progress:
-            progress("Scanning", done, len(scanned))
-        yield scan_skill(path, baseline, skip=() if path in paths else scanned.keys() - {path, *path.parents})
-    for found in missed:
-        path = Path(found.path)
-        if path not in scanned and scanned.keys().isdisjoint(path.parents):
-            unread = found._replace(code=NOT_SCANNED, severity="warning")
-            yield Scan(path, frozenset(), (Finding(unread, "", ""),))

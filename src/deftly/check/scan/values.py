@@ -9,7 +9,7 @@ MAX_TEXT = 200_000
 
 
 class Mark(NamedTuple):
-    kind: Literal["decoded", "fetched", "key-file", "environment", "token", "socket", "shell"]
+    kind: Literal["decoded", "fetched", "key-file", "environment", "token", "socket", "shell", "document"]
     detail: str = ""
     """The address, the file or the variable."""
 
