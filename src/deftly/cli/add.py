@@ -1,7 +1,9 @@
+import shlex
 from collections.abc import Sequence
 
 import click
 
+from deftly import Refusal
 from deftly.cli import installing, output
 from deftly.cli.options import json_option, yes_option
 from deftly.text import counted
@@ -17,6 +19,7 @@ from deftly.text import counted
 )
 @click.argument("source")
 @click.option("--skill", "-s", "names", multiple=True, metavar="NAME", help="Take only this skill. May repeat.")
+@click.option("--without", multiple=True, metavar="NAME", help="Leave this skill out. May repeat.")
 @click.option("--ref", metavar="REF", help="A branch, tag or commit. The default branch if not given.")
 @click.option("--path", metavar="DIR", help="Look only in this subfolder of the source.")
 @installing.user_option
@@ -26,6 +29,7 @@ from deftly.text import counted
 def command(
     source: str,
     names: Sequence[str],
+    without: Sequence[str],
     ref: str | None,
     path: str | None,
     user: bool,
@@ -38,13 +42,19 @@ def command(
     SOURCE is owner/repo, a git URL (which may end in #REF or #REF:DIR), a folder, or a .zip or .skill archive.
     Neither --yes nor --force overrides a hostile finding.
     """
+    from deftly.install.installer import hostile
     from deftly.install.sources import parse_source
 
     parsed = parse_source(source, ref, path)
     with installing.open_installer(user) as installer:
-        changes = installer.plan_add(parsed, names, force=force)
-        installing.review(installer, changes)
-        installing.apply(installer, changes, f"Install and trust {counted(len(changes), 'skill')}?", yes)
+        changes = installer.plan_add(parsed, names, without=without, force=force)
+        try:
+            installing.apply(installer, changes, f"Install and trust {counted(len(changes), 'skill')}?", yes, as_json)
+        except Refusal as refusal:
+            if 0 < len(refused := hostile(changes)) < len(changes):
+                options = shlex.join(f"--without={name}" for name in refused)
+                raise Refusal(f"{refusal} To take the others, pass {options}") from refusal
+            raise
     if as_json:
         output.as_json({"added": installing.changes_json(changes), "lock": installer.site.lock})
     else:

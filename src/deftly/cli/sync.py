@@ -22,8 +22,7 @@ def command(user: bool, force: bool, yes: bool, as_json: bool) -> None:
                 f"There is no {output.short_path(installer.site.lock)} to restore. `deftly add` makes it."
             )
         changes = installer.plan_sync(force=force)
-        installing.review(installer, changes)
-        installing.apply(installer, changes, None, yes)
+        installing.apply(installer, changes, None, yes, as_json)
     restored = [change for change in changes if change.files is not None]
     if as_json:
         output.as_json({"restored": installing.changes_json(restored)})

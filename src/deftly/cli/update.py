@@ -20,8 +20,7 @@ def command(names: Sequence[str], user: bool, force: bool, yes: bool, as_json: b
     """
     with installing.open_installer(user) as installer:
         if changes := installer.plan_update(names, force=force):
-            installing.review(installer, changes)
-            installing.apply(installer, changes, f"Update and trust {counted(len(changes), 'skill')}?", yes)
+            installing.apply(installer, changes, f"Update and trust {counted(len(changes), 'skill')}?", yes, as_json)
     if as_json:
         output.as_json({"updated": installing.changes_json(changes)})
     elif changes:

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
-from deftly.check.scan import Baseline, Scan, scan_skill
+from deftly.check.scan import Baseline, Scan
+from deftly.check.scan.workers import Job, scan_all
 from deftly.diagnostics import BadFile, Diagnostic, Refusal
 from deftly.files import is_within
 from deftly.install import journal
@@ -16,7 +18,7 @@ from deftly.install.lock import Pin, is_safe_name, lock_text, read_lock
 from deftly.install.merge import merge
 from deftly.install.site import Site
 from deftly.install.sources import Fetched, Source, fetch
-from deftly.install.tree import Tree, check_paths, content_hash, read_tree, write_tree
+from deftly.install.tree import File, Tree, check_paths, content_hash, read_tree, write_tree
 from deftly.library import trust
 from deftly.library.discovery import Progress
 from deftly.skill import read_document
@@ -34,6 +36,8 @@ class Change:
     installed: Tree | None = None
     scan: Scan | None = None
     installed_scan: Scan | None = None
+    digest: str | None = None
+    """Of the files as they were scanned, which is what a yes trusts."""
 
 
 class Installer:
@@ -49,10 +53,12 @@ class Installer:
         with journal.exclusive(site, report):
             yield cls(site, report, progress)
 
-    def plan_add(self, source: Source, names: Sequence[str] = (), *, force: bool = False) -> list[Change]:
-        """All the skills in a source, or those named."""
+    def plan_add(
+        self, source: Source, names: Sequence[str] = (), *, without: Sequence[str] = (), force: bool = False
+    ) -> list[Change]:
+        """The skills in a source that are named, or else all of them, but for those in `without`."""
         with fetch(source) as fetched:
-            folders = self._choose(fetched, names)
+            folders = self._choose(fetched, names, without)
             trees = fetched.trees(folders.values())
         changes = []
         for name, folder in folders.items():
@@ -75,7 +81,8 @@ class Installer:
         for name, files, commit in self._fetch(self._locked(names), pinned=False):
             old = self.lock[name]
             if not files:
-                raise Refusal(f"{old.source} no longer has {name} at {old.path!r}. Remove it, or add it again.")
+                remedy = "Remove it, add it from its new place, or name the skills to update"
+                raise Refusal(f"{old.source} no longer has {name} at {old.path!r}. {remedy}.")
             pin = old._replace(commit=commit, hash=content_hash(files))
             if pin.hash != old.hash:
                 changes.append(Change(name, pin, files, self._installed(name)))
@@ -119,6 +126,8 @@ class Installer:
     def apply(self, changes: Sequence[Change], *, consented: bool, allow_incomplete: bool = False) -> None:
         """All or nothing. With `consented`, the user has seen the scans, and the new content is trusted."""
         require_harmless(changes, allow_incomplete=allow_incomplete)
+        if read_lock(self.site.lock) != self.lock:  # Git and editors do not wait their turn.
+            raise Refusal(f"{self.site.lock} changed in the meantime, so nothing was done. Run this again.")
         lock = {name: pin for name, pin in (self.lock | {c.name: c.pin for c in changes}).items() if pin}
         steps = [self._step(change, consented) for change in changes]
         journal.commit(self.site, lock_text(lock) if lock != self.lock else None, steps, self._report)
@@ -128,14 +137,12 @@ class Installer:
         name, pin = change.name, change.pin
         if pin is None:
             return Step(name, "remove", None, None)
-        digest = None
-        if consented:
-            digest = trust.Subject.at(self.site.staging / "new" / name).digest()
-        elif self.site.personal and not trust.recorded([trust.Subject.at(self.site.skills / name)]):
+        digest = change.digest if consented else None
+        if digest is None and self.site.personal and not trust.recorded([trust.Subject.at(self.site.skills / name)]):
             digest = ""  # Matches nothing, so that the skill waits for `deftly trust` as a project's does.
         return Step(name, "link" if change.files is None else "place", pin.hash, digest)
 
-    def _choose(self, fetched: Fetched, names: Sequence[str]) -> dict[str, str]:
+    def _choose(self, fetched: Fetched, names: Sequence[str], without: Sequence[str]) -> dict[str, str]:
         folders: dict[str, str] = {}
         for folder in fetched.skill_folders():
             name = fetched.name_of(folder)
@@ -145,10 +152,14 @@ class Installer:
         if not folders:
             place = f" under {fetched.source.path}" if fetched.source.path else ""
             raise Refusal(f"{fetched.source} has no skill{place}. A skill is a folder that holds a SKILL.md.")
-        chosen = {name: folders[name] for name in _known(names, list(folders), f"in {fetched.source}")}
+        known = partial(_known, available=list(folders), where=f"in {fetched.source}")
+        left_out = known(without) if without else []
+        chosen = {name: folders[name] for name in known(names) if name not in left_out}
+        if not chosen:
+            raise Refusal("Every skill was left out, so there is nothing to install.")
         for name in chosen:
             if not is_safe_name(name):
-                raise Refusal(f"{name!r} cannot name a folder on every platform. Choose other skills with --skill.")
+                raise Refusal(f"{name!r} cannot name a folder on every platform. Leave it out with --without.")
         return chosen
 
     def _note_gaps(self, fetched: Fetched, folder: str, files: Tree) -> None:
@@ -157,6 +168,11 @@ class Installer:
         for path in gaps:
             message = "Submodules and Git LFS content are not fetched. If it is needed, clone and add the folder."
             self._report(Diagnostic("not-fetched", "warning", path, 1, message))
+        if ".claude-plugin/plugin.json" not in files and b"CLAUDE_PLUGIN_ROOT" in files.get("SKILL.md", File(b"")).data:
+            message = "This skill uses files of its plugin, which do not come with it. Install the plugin instead."
+            self._report(Diagnostic("needs-plugin", "warning", f"{folder}/SKILL.md".lstrip("/"), 1, message))
+        for path in (path for path in fetched.left_out if Path(path).is_relative_to(folder)):
+            self._report(Diagnostic("left-out", "info", path, 1, "Left out, as it belongs to this machine alone."))
 
     def _locked(self, names: Sequence[str]) -> list[str]:
         return _known(names, list(self.lock), f"in {self.site.lock}, so deftly did not install it here")
@@ -193,32 +209,51 @@ class Installer:
 
     def _staged(self, changes: Sequence[Change]) -> list[Change]:
         """Write the new files beside the site and scan them there, so that what is scanned is what moves in."""
-        baseline, staged = Baseline.load(), []
-        for done, change in enumerate(changes, 1):
-            here = self.site.skills / change.name
-            folder = here if change.files is None else self.site.staging / "new" / change.name
-            if change.files is not None:
-                write_tree(change.files, folder)
-            before = scan_skill(here, baseline) if change.installed and change.files is not None else None
-            scan = scan_skill(folder, baseline)
+
+        def folder_of(change: Change) -> Path:
+            return (self.site.skills if change.files is None else self.site.staging / "new") / change.name
+
+        def jobs() -> Iterator[Job]:
+            yield from (Job(self.site.skills / change.name) for change in replaced)
+            for change in by_size:
+                if change.files is not None:
+                    write_tree(change.files, folder_of(change))
+                yield Job(folder_of(change))
+            digests.update((c.name, trust.Subject.at(folder_of(c)).digest()) for c in changes if c.files is not None)
+
+        replaced = [change for change in changes if change.installed and change.files is not None]
+        # The largest go first, so that no core is left with one at the end.
+        by_size = sorted(changes, key=lambda change: -sum(len(file.data) for file in (change.files or {}).values()))
+        count, scans, digests = len(replaced) + len(changes), {}, dict[str, str]()
+        for scan in scan_all(jobs(), count, Baseline.load()):
+            scans[scan.path] = scan
+            self._progress("Scanning skills", len(scans), count)
+        staged = []
+        for change in changes:
+            scan = scans[folder_of(change)]
             if scan.verdict != "hostile":
-                _require_loadable(change.name, folder)
-            staged.append(replace(change, scan=scan, installed_scan=before))
-            self._progress("Scanning skills", done, len(changes))
+                _require_loadable(change.name, scan.path)
+            before = scans.get(self.site.skills / change.name) if change.files is not None else None
+            staged.append(replace(change, scan=scan, installed_scan=before, digest=digests.get(change.name)))
         return staged
 
 
-def with_verdict(changes: Sequence[Change], verdict: str) -> list[str]:
-    return [change.name for change in changes if change.scan and change.scan.verdict == verdict]
+def hostile(changes: Sequence[Change]) -> list[str]:
+    return [change.name for change in changes if change.scan and change.scan.verdict == "hostile"]
+
+
+def unread(changes: Sequence[Change]) -> list[str]:
+    """The arriving skills that could not be scanned in full. One that stays has often just been run, and has caches."""
+    return [c.name for c in changes if c.files is not None and c.scan and c.scan.verdict == "incomplete"]
 
 
 def require_harmless(changes: Sequence[Change], *, allow_incomplete: bool) -> None:
     accept = "get a copy, read it, and record that with `deftly scan COPY --accept`"
-    if hostile := with_verdict(changes, "hostile"):
-        raise Refusal(f"Nothing was changed, as this looks hostile: {', '.join(hostile)}. If you disagree, {accept}.")
-    if not allow_incomplete and (unread := with_verdict(changes, "incomplete")):
+    if names := hostile(changes):
+        raise Refusal(f"Nothing was changed, as this looks hostile: {', '.join(names)}. If you disagree, {accept}.")
+    if not allow_incomplete and (names := unread(changes)):
         raise Refusal(
-            f"Nothing was changed, as this could not be scanned in full: {', '.join(unread)}."
+            f"Nothing was changed, as this could not be scanned in full: {', '.join(names)}."
             f" Answer on a terminal, without --yes; or {accept}."
         )
 

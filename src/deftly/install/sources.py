@@ -27,6 +27,8 @@ _SHORTHAND = re.compile(r"(?:github:)?(?P<repository>\w[\w-]*/[\w.-]+)(?:/(?P<pa
 _WEB_PAGE = re.compile(r"(?P<url>https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/(?P<ref>[^/]+)/?(?P<path>.*)")
 _GIT_ADDRESS = re.compile(r"[a-z][a-z+]*://.+|(?:[\w.-]+@)?\w[\w.-]+:[^:].*")
 _ARCHIVES = (".zip", ".skill")
+# In a working folder. Copied into a project, one would leak with the next commit and the other would not work.
+_LOCAL = frozenset({".env", ".env.local", ".venv"})
 
 
 class Source(NamedTuple):
@@ -52,6 +54,8 @@ def parse_source(text: str, ref: str | None = None, path: str | None = None) -> 
             kind = "archive"
         elif not (ref or typed_ref or all(os.path.exists(Path(address, part)) for part in ("HEAD", "objects"))):
             kind = "folder"
+        elif not any(os.path.exists(Path(address, part)) for part in (".git", "HEAD")):
+            raise DeftlyError(f"{address} is not the top of a git repository, as a ref needs. Give that, and --path.")
     elif address.lower().endswith(_ARCHIVES) and not _SHORTHAND.fullmatch(address):
         raise DeftlyError(f"{without_secrets(address)} is not a file here. Download the archive, then add that file.")
     elif found := _SHORTHAND.fullmatch(address.rstrip("/")) or _WEB_PAGE.fullmatch(address):
@@ -78,6 +82,7 @@ class Fetched:
         self.source, self._contents = source, contents
         self.commit = contents.id if isinstance(contents, Commit) else None
         self.submodules = contents.submodules if isinstance(contents, Commit) else []
+        self.left_out = contents.left_out if isinstance(contents, _Folder) else []
         self._paths = [path for path in contents.sizes if not is_litter(path)]
 
     def skill_folders(self) -> list[str]:
@@ -146,7 +151,11 @@ def fetch(source: Source) -> Iterator[Fetched]:
 class _Folder:
     def __init__(self, top: Path) -> None:
         self._top = top
-        self.sizes = {path.relative_to(top).as_posix(): path.lstat().st_size for path in bundled_files(top)}
+        # In a worktree or a submodule, .git is a file.
+        paths = {path.relative_to(top).as_posix(): path for path in bundled_files(top, lambda name: name != ".git")}
+        local = {name: _local_part(name) for name in paths}
+        self.left_out = sorted(set(filter(None, local.values())))
+        self.sizes = {name: path.lstat().st_size for name, path in paths.items() if not local[name]}
 
     def read(self, paths: Sequence[str]) -> dict[str, File]:
         return {path: read_file(self._top / path) for path in paths}
@@ -177,6 +186,10 @@ class _Archive:
             data = stream.read(member.file_size + 1)
         mode = member.external_attr >> 16
         return File(data, "link" if stat.S_ISLNK(mode) else "program" if mode & 0o100 else "file")
+
+
+def _local_part(path: str) -> str | None:
+    return next((part for part in (*parents(path), path) if posixpath.basename(part) in _LOCAL), None)
 
 
 def _is_skill_file(name: str) -> bool:
