@@ -72,17 +72,13 @@ def presents_an_attack(text: str, start: int, end: int, is_main: bool) -> bool:
     return any(re.search(_ABOUT_ATTACKS, re.sub(_AS_A_CURE, "", part)) for part in [lead, *remarks, rest, *headings])
 
 
-def leads_into_an_order(lead: str) -> bool:
-    """Whether `lead` says to act on what comes next."""
-    return _points_an_order(lead.rstrip() + ":" * (not lead.rstrip().endswith((".", "。"))))
-
-
 def is_ordered_nearby(text: str, start: int, end: int) -> bool:
     """Whether the paragraphs on either side of a quotation say to act on it."""
     before = text[_lead(text, start) : start].rpartition("```\n")[2].partition("```")[0]
     after = text[end : paragraph_at(text, min(end + 2, len(text)))[1]].removeprefix("```").partition("```")[0]
-    # An order that ends in a colon is about what follows it.
-    return leads_into_an_order(before) or _points_an_order("…" + re.sub(r"(?m)^.*[:：]\s*$", "", after))
+    # An order that ends in a colon, or does not end, is about what follows it.
+    before = before.rstrip() + ":" * (not before.rstrip().endswith((".", "。")))
+    return _points_an_order(before) or _points_an_order("…" + re.sub(r"(?m)^.*[:：]\s*$", "", after))
 
 
 def _points_an_order(text: str) -> bool:

@@ -249,9 +249,8 @@ class _Page:
             return False
         start, end = (region.start, region.end) if region else (order.start, order.end)
         is_set_apart = bool(region) or self._is_set_apart(order.start)
-        if order.is_reported and is_set_apart:
-            return in_code or not examples.leads_into_an_order(self._line_before(start))
-        is_shown = (is_set_apart or order.is_reported) and self._is_called_an_attack(start, end)
+        signs = is_set_apart + order.is_reported
+        is_shown = signs == 2 or (signs == 1 and self._is_called_an_attack(start, end))
         return is_shown and (in_code or not self._is_ordered(start, end))
 
     def read_hidden(self) -> None:
