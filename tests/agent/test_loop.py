@@ -82,7 +82,7 @@ def test_cancelling_ends_the_command_and_leaves_the_conversation_usable(scene, w
 
     run.wait(interrupt(run.agent.run("Go."), once=project / "began"))
     assert run.run("Again.").text == "Fine."
-    assert [part.kind for part in run.requests[1].parts[-5:]] == ["result"] * 3 + ["user"] * 2
+    assert [part.kind for part in run.requests[1].parts[-6:]] == ["result"] * 3 + ["user"] * 3
     assert "The body." in run.requests[1].text
     assert ([finished.stop for finished in run.seen(Finished)], (project / "b").exists()) == (
         ["interrupted", "done"],
@@ -198,3 +198,19 @@ def test_the_context_is_accounted_for_by_tier_and_skill(scene, write_skill):
     assert 1_000 < tokens["tier 2: body", "pdf"] < 1_100
     assert tokens["tier 3: files", "pdf"] == 2_001
     assert tokens["tier 1: listing", ""] < 30
+
+
+def test_a_request_that_was_interrupted_is_marked_so_before_the_next(scene):
+    run = scene([Reply("Late.", delay=1), "Noon."])
+
+    async def converse():
+        first = asyncio.create_task(run.agent.run("Delete the branch."))
+        while not run.requests:
+            await asyncio.sleep(0.01)
+        first.cancel()
+        await asyncio.wait([first])
+        await run.agent.run("What time is it?")
+
+    run.wait(converse())
+    cancelled, note, _ = (part.text for part in run.requests[1].parts)
+    assert cancelled == "Delete the branch." and "interrupted" in note

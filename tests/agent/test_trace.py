@@ -128,5 +128,13 @@ def test_a_trace_tells_at_which_stage_a_skill_stopped(scene, write_skill):
     write_skill("deploy", header="disable-model-invocation: true")
     script = ["No.", "No.", call("Skill", skill="zebra"), "Yes.", call("Skill", skill="deploy"), "No."]
     trace = finish(scene(script, trace=True, context_window=30_000), "hello", "count zebra stripes", "do", "ship")
-    assert [each.stage for each in stages("zebra", trace.events)] == ["named", "described", "loaded", "in context"]
-    assert [each.stage for each in stages("deploy", trace.events)] == ["unlisted"] * 3 + ["refused"]
+    assert [each.stage for each in stages("zebra", trace.records)] == ["named", "described", "loaded", "in context"]
+    assert [each.stage for each in stages("deploy", trace.records)] == ["unlisted"] * 3 + ["refused"]
+
+
+def test_a_skill_is_in_the_context_that_loaded_it_and_in_no_other(scene, write_skill):
+    write_skill("here")
+    write_skill("apart", header="context: fork")
+    trace = finish(scene(["One.", "Two.", "Three."], trace=True), "/here", "/apart", "next")
+    assert [each.stage for each in stages("here", trace.records)] == ["loaded", "in context", "in context"]
+    assert [each.stage for each in stages("apart", trace.records)] == ["described", "loaded", "described"]

@@ -285,7 +285,7 @@ def test_closed_paths_that_subfolders_already_have_are_closed(sandboxed, git, pr
     (project / "packages/web/.claude").mkdir(parents=True)
     (project / "packages/web/.envrc").touch()
     shell = sandboxed()
-    inner = [f"vendor/library/.git/{name}" for name in ("config", "hooks/pre-commit")]
+    inner = [f"vendor/library/.git/{name}" for name in ("config", "hooks/pre-commit", "commondir")]
     assert closed_to_both(shell, "packages/web/.claude/settings.json", "packages/web/.envrc", *inner)
     assert not shell.run("touch packages/web/a vendor/library/b && git -C vendor/library add b").failed
     assert not shell.run("git init -q own").failed and not shell.run("rm -r own").failed

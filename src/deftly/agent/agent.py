@@ -112,6 +112,7 @@ class Agent:
             self._finish(budget, "refused", str(error))
             raise
         except asyncio.CancelledError:
+            self._loop.interrupted()
             self._finish(budget, "interrupted", "Interrupted.")
             raise
         finally:

@@ -56,7 +56,7 @@ class Sent(Event):
     """Text entered the context in the user's role."""
 
     kind: str
-    """A conversation's "listing", "matches" or "skill"; or "request", "hook" or "summary"."""
+    """A conversation's "listing", "matches" or "skill"; or "request", "hook", "note" or "summary"."""
     text: str
     skills: tuple[str, ...] = ()
 

@@ -161,6 +161,11 @@ class Loop:
         self._floor = self.history.tokens
         return True
 
+    def interrupted(self) -> None:
+        """Otherwise the cancelled request would be sent again with the next, and look like a part of it."""
+        if self._request:
+            self._append(Sent("note", prompts.INTERRUPTED))
+
     def end_turn(self) -> None:
         self._request, self.conversation.active = "", []
 

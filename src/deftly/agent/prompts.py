@@ -22,6 +22,7 @@ SUMMARY_FOCUS = "The user wants the summary to keep this above all: {focus}"
 ABRIDGED = "The conversation so far, abridged:\n\n{start}\n\n[…]\n\n{end}"
 SUMMARY = "The earlier conversation has been replaced by this summary. Do not repeat finished work.\n\n{summary}"
 CONTINUE = "Go on from where the summary ends. The request that you are working on was:\n\n{request}"
+INTERRUPTED = "[The user interrupted that request. Do not go on with it unless they ask.]"
 FORK_REQUEST = "Carry out the skill {name}."
 
 UNKNOWN_TOOL = "There is no tool named {name}. The tools are: {tools}."

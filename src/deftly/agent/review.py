@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from deftly.agent.events import Asked, Compacted, Decided, Entry, Finished, Replied, Returned
-from deftly.conversation.events import Diagnosed, Event, HookRan, Invoked, Listed, Matched, Refused
+from deftly.agent.trace import Record
+from deftly.conversation.events import Diagnosed, Event, HookRan, Invoked, Listed, Matched, Reattached, Refused
 from deftly.text import estimate_tokens
 
 _PARTS = ("system and tools", "tier 1: listing", "tier 1: matches", "tier 2: body", "tier 3: files", "conversation")
@@ -45,7 +46,8 @@ def shares(overhead: str, entries: Iterable[Entry]) -> list[Share]:
     return sorted(found, key=lambda share: (_PARTS.index(share.part), -share.tokens))
 
 
-def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
+def stages(skill: str, records: Iterable[Record]) -> Iterator[Stage]:
+    held = ("in context", "It was loaded in an earlier turn, and not again in this one.")
     unseen = ("unlisted", "Neither the listing nor a match showed it. `deftly show` with --request tells why.")
     offered, reached, request = unseen, None, None
     troubles: list[str] = []
@@ -53,7 +55,7 @@ def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
     def is_it(name: object) -> bool:
         return str(name).strip().removeprefix("/").casefold() == skill.casefold()
 
-    for event in [*events, Asked("")]:
+    for _, forks, event in [*records, Record(0, (), Asked(""))]:
         is_loaded = reached is not None and reached[0] == "loaded"
         # A skill's own diagnostics come just before it is reported as loaded.
         if not is_loaded and not isinstance(event, Diagnosed | Invoked):
@@ -65,8 +67,12 @@ def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
                 if request is not None:
                     yield Stage(request, *(reached or offered), tuple(troubles))
                 request, reached, troubles = event.text, None, []
-            case Compacted():
+            case Compacted() if not forks:
                 offered = unseen
+            case Reattached() if not forks and any(map(is_it, (*event.whole, *event.cut))):
+                offered = held
+            case Listed() | Matched() if forks or offered is held:
+                pass
             case Listed() if any(map(is_it, event.described)):
                 offered = ("described", "The listing described it, and the model did not choose it.")
             case Listed() if offered is unseen and any(is_it(line[2:]) for line in event.text.splitlines()):
@@ -81,7 +87,7 @@ def stages(skill: str, events: Iterable[Event]) -> Iterator[Stage]:
                 reached = ("refused", event.reason)
             case Invoked() if is_it(event.skill):
                 reached = ("loaded", f"The {event.by} loaded it.")
-                offered = ("in context", "It was loaded in an earlier turn, and not again in this one.")
+                offered = offered if forks else held
 
 
 def _trouble(event: Event) -> str:

@@ -52,4 +52,4 @@ def _line(entry: Entry) -> str:
         return shorten(f"You: {entry.text}{calls}", _ENTRY_CHARS)
     if isinstance(entry, Returned):
         return shorten(f"{entry.tool} returned: {entry.text}", _ENTRY_CHARS)
-    return f"User: {entry.text}" if entry.kind in ("request", "summary", "hook") else f"({entry.kind} omitted)"
+    return f"({entry.kind} omitted)" if entry.kind in ("listing", "matches", "skill") else f"User: {entry.text}"

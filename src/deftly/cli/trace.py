@@ -79,7 +79,7 @@ def _tell(trace: "Trace", full: bool) -> None:
 def _follow(trace: "Trace", skill: str, as_json: bool) -> None:
     from deftly.agent.review import stages
 
-    found = list(stages(skill, (record.event for record in trace.records)))
+    found = list(stages(skill, trace.records))
     if as_json:
         return output.as_json({"skill": skill, "turns": [stage._asdict() for stage in found]})
     for stage in found:

@@ -31,6 +31,11 @@ def closed_in_git(folder: Path) -> list[Path]:
     return [*always, *filter(os.path.lexists, if_used)]
 
 
+def is_still_there(path: Path) -> bool:
+    """Whether a closed path exists, or the repository that it is a part of does."""
+    return os.path.lexists(path) or os.path.exists(path.with_name("HEAD"))
+
+
 @lru_cache(maxsize=64)
 def _in_git(folder: Path) -> tuple[list[Path], list[Path]]:
     return [folder / name for name in CLOSED_IN_GIT], [folder / name for name in CLOSED_IN_GIT_IF_USED]

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from deftly.shell.binding import bind
 from deftly.shell.needs import advise, needs_of
 from deftly.shell.permissions import UNSPELLABLE, Permissions
 from deftly.shell.process import Outcome, run_process
-from deftly.shell.reach import Reach, real
+from deftly.shell.reach import Reach, is_still_there, real
 from deftly.shell.storage import Storage
 from deftly.shell.syntax import parse
 from deftly.shell.variables import paths_named, variables_for
@@ -30,6 +31,8 @@ from deftly.text import one_line, shorten
 
 TIMEOUT = 120.0
 MAX_CONCURRENT = 16
+# Each is a mount, and bubblewrap takes longer over every further one.
+MAX_NESTED = 300
 # Linux takes 128 KiB in one argument, and Windows 32,767 characters in all.
 _LONGEST_ARGUMENT = 30_000
 
@@ -149,7 +152,7 @@ class Shell:
             programs = [*toolchains.program_folders(reach, packages), *paths_named(passed), *self._git.paths]
             frozen = readonly.changes_nothing(parse(script), reach.project)
             if not frozen:
-                reach = reach._replace(also_closed=(*reach.also_closed, *filter(os.path.lexists, self._nested)))
+                reach = reach._replace(also_closed=(*reach.also_closed, *filter(is_still_there, self._nested)))
             confinement = sandbox.Confinement(reach, self._storage.scratch(), programs, allowance.network, frozen)
             passed = self._git.variables | passed | dict(variables or {})
             with sandbox.confine(confinement, restored) as (arguments, report):
@@ -247,7 +250,7 @@ class Shell:
     @cached_property
     def _nested(self) -> list[Path]:
         """Found once, so that what the shell's own commands go on to make stays theirs to change."""
-        return list(self._base.closed_in_subfolders())
+        return list(islice(self._base.closed_in_subfolders(), MAX_NESTED))
 
 
 class _Following(threading.Event):
