@@ -94,6 +94,15 @@ def test_a_secret_cannot_be_buried_under_other_variables(upstream, run):
     assert "Z_TOKEN and 8 more" in run("add", upstream.url).stderr
 
 
+def test_aliases_made_for_other_agents_are_skipped(upstream, run):
+    for name in ("a", "other-a"):
+        (upstream.folder / ".gemini" / name).mkdir(parents=True)
+        (upstream.folder / ".gemini" / name / "SKILL.md").symlink_to("../../skills/a/SKILL.md")
+    upstream.commit({"skills/a/SKILL.md": skill()})
+    assert "Skipped 2 folders" in run("add", upstream.url, "--yes").stderr
+    assert os.listdir(".agents/skills") == ["a"]
+
+
 def test_a_working_folder_gives_only_the_skill(run, tmp_path):
     files = {"SKILL.md": skill(), ".git": "gitdir: ../x", ".env": "KEY=1", ".env.example": "KEY=", ".venv/a": ""}
     for name, text in files.items():

@@ -22,6 +22,7 @@ from deftly.install.tree import File, Tree, check_paths, content_hash, read_tree
 from deftly.library import trust
 from deftly.library.discovery import Progress
 from deftly.skill import read_document
+from deftly.text import counted
 
 _FORCE = "Pass --force to go ahead; your copy is then kept in deftly's state folder."
 
@@ -144,7 +145,11 @@ class Installer:
 
     def _choose(self, fetched: Fetched, names: Sequence[str], without: Sequence[str]) -> dict[str, str]:
         folders: dict[str, str] = {}
-        for folder in fetched.skill_folders():
+        found = fetched.skill_folders()
+        if aliases := fetched.aliases(found):
+            message = f"Skipped {counted(len(aliases), 'folder')} whose SKILL.md only links elsewhere in the source."
+            self._report(Diagnostic("alias", "info", min(aliases), 1, message))
+        for folder in (folder for folder in found if folder not in aliases):
             name = fetched.name_of(folder)
             if folders.setdefault(name, folder) != folder and (not names or name in names):
                 message = f"Skipped, as {folders[name]} has the same name. To take this one instead, use --path."

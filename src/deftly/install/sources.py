@@ -20,6 +20,7 @@ from deftly.skill.bundle import bundled_files
 from deftly.skill.document import parse_document
 
 MAX_SOURCE_BYTES = 1_000_000_000
+_LONGEST_LINK = 500
 
 Kind = Literal["git", "folder", "archive"]
 
@@ -96,6 +97,18 @@ class Fetched:
         }
         outermost = [folder for folder in folders if not folder or folders.isdisjoint(parents(folder))]
         return sorted(outermost, key=lambda folder: (folder.startswith("."), folder.count("/"), folder))
+
+    def aliases(self, folders: Collection[str]) -> set[str]:
+        """Those whose SKILL.md only links to a file elsewhere in the source, as repositories make for other agents."""
+        sizes = self._contents.sizes
+        short = [path for folder in folders if 0 < sizes.get(path := f"{folder}/SKILL.md", 0) < _LONGEST_LINK]
+        aliases = set()
+        for path, file in (self._contents.read(short) if short else {}).items():
+            folder = posixpath.dirname(path)
+            target = posixpath.normpath(posixpath.join(folder, file.data.decode(errors="replace")))
+            if file.kind == "link" and target in sizes and folder not in parents(target):
+                aliases.add(folder)
+        return aliases
 
     def name_of(self, folder: str) -> str:
         """A skill at the very top has no folder of its own to name it, so its header does, or else the source."""
