@@ -101,6 +101,17 @@ def test_the_estimate_comes_before_any_request_and_is_near(cli, serve, pdf):
     assert 0.7 < estimate["tokens"] / done.json["trials"]["tokens"] < 1.4
 
 
+def test_in_a_large_library_the_estimate_comes_from_a_sample(cli, serve, pdf, write_skill):
+    for number in range(100):
+        write_skill(f"other-{number}")
+    pdf([f"join {number}" for number in range(60)])
+    serve(lambda _: FIRE)
+    estimate = cli("eval", "triggers", "pdf", "--runs", 1, "--dry-run", "--json").json["estimate"]
+    spent = cli("eval", "triggers", "pdf", "--runs", 1, "--json").json["trials"]
+    assert estimate["trials"] == spent["run"] == 60
+    assert 0.7 < estimate["tokens"] / spent["tokens"] < 1.4
+
+
 def test_a_broken_setup_stops_early(cli, serve, pdf):
     pdf(QUERIES)
     server = serve(lambda _: failure(401))

@@ -55,7 +55,7 @@ def command(
     from deftly.evals.results import TRIGGERS, Results
     from deftly.evals.stage import Stage
     from deftly.evals.suite import read_queries
-    from deftly.evals.triggers import PROXY, check_can_fire, evaluate_offline, evaluate_triggers
+    from deftly.evals.triggers import PROXY, check_can_fire, evaluate_offline, evaluate_triggers, plan_triggers
 
     if offline and (host != "deftly" or trials.scheduler):
         raise click.UsageError("--offline asks no model, so it takes neither --host nor --scheduler.")
@@ -71,8 +71,7 @@ def command(
         report, label = evaluate_offline(stage, queries), "the router"
     else:
         ask, label = trials.host(host, model, steps, ", or use --offline")
-        plan = runner.plan(trial for query in queries for trial in ask(stage, query.text, runs))
-        shared.announce(runner, plan, dry_run, as_json)
+        shared.announce(runner, plan_triggers(runner, ask, stage, queries, runs), dry_run, as_json)
         report = shared.run(runner, lambda: evaluate_triggers(runner, ask, stage, queries, runs))
     results = Results.of(skill, out)
     about = {"model": label, "proxy": offline, "note": PROXY if offline else "", "trials": shared.account(runner)}

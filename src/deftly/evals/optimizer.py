@@ -15,7 +15,7 @@ from deftly.evals.stage import Stage
 from deftly.evals.statistics import Difference, score_difference
 from deftly.evals.suite import Query
 from deftly.evals.trial import ModelName
-from deftly.evals.triggers import Host, TriggerReport, evaluate_triggers
+from deftly.evals.triggers import Host, TriggerReport, evaluate_triggers, plan_triggers
 from deftly.library import Catalog
 from deftly.library.search import terms
 from deftly.skill import Skill
@@ -151,7 +151,7 @@ class Optimizer:
     def plan(self, rounds: int) -> Plan:
         """If every round is needed and improves on the last."""
         queries = [*self.split.choosing, *self.split.held_out]
-        plan = self.runner.plan(trial for query in queries for trial in self.host(self.stage, query.text, self.runs))
+        plan = plan_triggers(self.runner, self.host, self.stage, queries, self.runs)
         each_round = len(self.split.choosing) + len(neighbours_requests(self.stage.neighbours, queries))
         more = self.runs * (rounds * each_round + len(self.split.held_out))
         trial, question = self.host(self.stage, queries[0].text, 1)[0], self._question(Attempt(""), 0)

@@ -65,7 +65,7 @@ class Runner:
         on_progress: Callable[[Tally], None] = lambda _: None,
     ) -> None:
         self.purse, self.tally = purse or Purse(), Tally()
-        self._jobs, self._timeout, self._fresh, self._scheduler = jobs, timeout, fresh, scheduler
+        self.jobs, self._timeout, self._fresh, self._scheduler = jobs, timeout, fresh, scheduler
         self._store, self._on_progress = store or Store(), on_progress
         self._models: dict[ModelName, Model] = {}
         self._cluster: Cluster | None = None
@@ -76,7 +76,7 @@ class Runner:
         self._halted: Outcome[Any] | None = None
 
     async def __aenter__(self) -> Self:
-        self._slots, self._room = asyncio.Semaphore(self._jobs), asyncio.Condition()
+        self._slots, self._room = asyncio.Semaphore(self.jobs), asyncio.Condition()
         self._closing = AsyncExitStack()
         if self._scheduler:
             from deftly.evals.cluster import connect

@@ -1,5 +1,6 @@
 """Whether a skill fires for the requests that it should, and only for those."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from typing import Any
 from deftly.diagnostics import DeftlyError, Refusal
 from deftly.evals import limits
 from deftly.evals.firing import Firing, FiringTrial
-from deftly.evals.runner import Runner, each
+from deftly.evals.runner import Plan, Runner, each
 from deftly.evals.stage import Stage
 from deftly.evals.statistics import Rate, rate
 from deftly.evals.suite import Query
 from deftly.evals.trial import ModelName, Trial
+from deftly.library.cache import SMALL_LIBRARY
 
+_SAMPLE = 20
 PROXY = "These figures come from the router alone. They are a proxy: no model was asked."
 
 Host = Callable[[Stage, str, int], Sequence[Trial[Firing]]]
@@ -104,6 +107,14 @@ def trials_needed(right: int, wrong: int, runs: int) -> int:
     return max(min(runs // 2 + 1 - right, (runs + 1) // 2 - wrong), 0)
 
 
+def plan_triggers(runner: Runner, host: Host, stage: Stage, queries: Sequence[Query], runs: int) -> Plan:
+    """In a large library each query needs a search, so a long list is estimated from a sample."""
+    stride = max(len(queries) // _SAMPLE, 1) if len(stage.library.skills) >= SMALL_LIBRARY else 1
+    sample = runner.plan(trial for query in queries[::stride] for trial in host(stage, query.text, runs))
+    scale = len(queries) * runs / sample.trials
+    return Plan(len(queries) * runs, round(sample.stored * scale), sample.cost * scale)
+
+
 async def evaluate_triggers(
     runner: Runner, host: Host, stage: Stage, queries: Sequence[Query], runs: int = limits.RUNS
 ) -> TriggerReport:
@@ -122,8 +133,13 @@ async def evaluate_triggers(
         settled = not trials_needed(right, len(firings) - right, runs)
         return QueryResult(query, tuple(firings), tuple(errors), right > runs / 2 if settled else None)
 
+    async def in_turn(query: Query) -> QueryResult:
+        async with window:  # So that later queries are prepared while earlier ones wait for the model.
+            return await settle(query)
+
+    window = asyncio.Semaphore(2 * runner.jobs)
     runner.expect(len(queries) * runs)
-    return TriggerReport(await each(map(settle, queries)))
+    return TriggerReport(await each(map(in_turn, queries)))
 
 
 def evaluate_offline(stage: Stage, queries: Sequence[Query]) -> TriggerReport:
