@@ -95,9 +95,9 @@ def test_a_secret_cannot_be_buried_under_other_variables(upstream, run):
 
 
 def test_aliases_made_for_other_agents_are_skipped(upstream, run):
-    for name in ("a", "other-a"):
+    for name in ("a", "gone"):
         (upstream.folder / ".gemini" / name).mkdir(parents=True)
-        (upstream.folder / ".gemini" / name / "SKILL.md").symlink_to("../../skills/a/SKILL.md")
+        (upstream.folder / ".gemini" / name / "SKILL.md").symlink_to(f"../../skills/{name}/SKILL.md")
     upstream.commit({"skills/a/SKILL.md": skill()})
     assert "Skipped 2 folders" in run("add", upstream.url, "--yes").stderr
     assert os.listdir(".agents/skills") == ["a"]

@@ -106,7 +106,8 @@ class Fetched:
         for path, file in (self._contents.read(short) if short else {}).items():
             folder = posixpath.dirname(path)
             target = posixpath.normpath(posixpath.join(folder, file.data.decode(errors="replace")))
-            if file.kind == "link" and target in sizes and folder not in parents(target):
+            is_inside = target.partition("/")[0] not in ("", "..")
+            if file.kind == "link" and is_inside and folder not in parents(target):
                 aliases.add(folder)
         return aliases
 
