@@ -100,6 +100,7 @@ def test_a_killed_run_leaves_no_command_and_resumes_without_repeating_it(deftly,
             process.send_signal(signal.SIGKILL)
         wait_for(has_ended)
         assert "was killed" in deftly("trace").stdout
+        assert sorted(os.listdir()) == ["began", "held", "skills"]
         assert deftly("chat", "--continue", input="Go on.\n", env=server.env).stdout == "Resumed.\n"
     assert [part.kind for part in server.requests[1].parts] == ["user", "user", "call", "result", "user"]
     assert "may or may not have run" in server.requests[1].results[0]

@@ -320,3 +320,20 @@ def test_a_git_file_that_came_with_the_project_opens_nothing_beside_it(sandboxed
     (project / "inner/gitdir").write_text("../.git")
     (project / ".git").write_text("gitdir: inner")
     assert "No such file" in sandboxed().run("cat ../beside.txt").text
+
+
+def test_another_deftly_starting_does_not_open_a_running_commands_closed_paths(sandboxed, project, deftly):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(sandboxed().run, "touch up; until [ -e go ]; do sleep 0.01; done; echo x > .envrc")
+        while not (project / "up").exists():
+            time.sleep(0.01)
+        deftly("list")
+        (project / "go").touch()
+        assert running.result().failed
+    assert sorted(os.listdir(project)) == ["go", "up"]
+
+
+def test_a_closed_path_is_named_whole_in_a_project_with_a_space(sandboxed, git, project):
+    git("init", "-q", "my work")
+    os.chdir("my work")
+    assert sandboxed().run("git config user.name Z").advice.startswith("./.git/config cannot be changed")

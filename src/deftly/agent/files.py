@@ -7,7 +7,7 @@ from typing import Any
 import webencodings
 
 from deftly.agent import prompts
-from deftly.diagnostics import Refusal
+from deftly.diagnostics import BadFile, Refusal
 from deftly.files import decode, read_bytes, read_text, write_atomically
 from deftly.text import counted, shorten
 
@@ -20,7 +20,13 @@ def read(given: Mapping[str, Any]) -> str:
     path = Path(given["file_path"])
     if path.is_dir():
         raise Refusal(f"{path} is a folder. List it with Glob.")
-    lines = read_text(path, MAX_BYTES).removesuffix("\n").split("\n")
+    try:
+        lines = read_text(path, MAX_BYTES).removesuffix("\n").split("\n")
+    except BadFile as error:
+        # The usual remedy, to save it as UTF-8, would have a model convert the user's file.
+        if error.diagnostic.code != "not-utf8":
+            raise
+        raise Refusal(f"{path} is not UTF-8 text, and Read shows nothing else. Examine it with a command.") from error
     if lines == [""]:
         return prompts.EMPTY_FILE
     first = max(given.get("offset", 1), 1)

@@ -4,7 +4,9 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -68,6 +70,10 @@ class Commands(click.Group):
 @click.version_option(package_name="deftly", message="deftly %(version)s")
 def deftly() -> None:
     """An engine and workbench for Agent Skills."""
+    from deftly.shell.placeholders import clear_leftovers
+
+    with suppress(FileNotFoundError):  # The current folder has been deleted.
+        clear_leftovers(Path.cwd())
 
 
 def main() -> None:

@@ -42,7 +42,8 @@ class Needs(NamedTuple):
 
 def needs_of(script: str, outcome: Outcome, reach: Reach, network: bool, passed: Collection[str]) -> Needs:
     """A guess for the user to judge. The output is the command's own word, so nothing is opened on its strength."""
-    output = f"{outcome.stdout}\n{outcome.stderr}"
+    # Programs seldom quote a path, so a space in the project's would cut it in two.
+    output = f"{outcome.stdout}\n{outcome.stderr}".replace(f" {reach.project}/", " ./")
     read, write, closed = [], [], []
     for text, writing in _failed_paths(script, output) if outcome.sandboxed else ():
         path = real(reach.project / text)

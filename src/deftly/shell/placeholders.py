@@ -2,7 +2,7 @@
 
 A path that does not exist needs something to mount on. Removing that would undo the mount in every sandbox that
 uses it, so each user holds a shared lock on it and the last one out removes it. It is known by its mode, so one
-that a killed process left behind goes with the next command.
+that a killed process left behind goes when deftly next starts there.
 """
 
 import _thread
@@ -11,6 +11,8 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from deftly.shell.reach import CLOSED, CLOSED_IN_GIT
 
 _MODE = stat.S_ISVTX | 0o555
 # Git ignores an empty folder, but fails on these unless they are files that change nothing.
@@ -37,6 +39,16 @@ def placeholder(path: Path) -> Iterator[None]:
             _thread.start_new_thread(os.close, (descriptor,))
 
 
+def clear_leftovers(folder: Path) -> None:
+    """In `folder` and above it. One that a running command holds stays."""
+    names = (*CLOSED, ".git", *(f".git/{name}" for name in (*CLOSED_IN_GIT, "config.worktree")))
+    for path in (os.path.join(each, name) for each in (folder, *folder.parents) for name in names):
+        with suppress(OSError):
+            if _is_placeholder(path):
+                with placeholder(Path(path)):
+                    pass
+
+
 def _claim(path: Path) -> int | None:
     """A locked descriptor, or None if the path is the user's own."""
     import fcntl
@@ -60,10 +72,10 @@ def _claim(path: Path) -> int | None:
         os.close(descriptor)
 
 
-def _is_placeholder(path: Path) -> bool:
+def _is_placeholder(path: Path | str) -> bool:
     status = os.lstat(path)
     marked = status.st_mode & (stat.S_ISVTX | stat.S_IWUSR) == stat.S_ISVTX
-    return marked and (stat.S_ISDIR(status.st_mode) or (path.name in _CONTENT and status.st_size <= 2))
+    return marked and (stat.S_ISDIR(status.st_mode) or (os.path.basename(path) in _CONTENT and status.st_size <= 2))
 
 
 def _create(path: Path) -> None:
