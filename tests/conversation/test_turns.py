@@ -171,3 +171,20 @@ def test_no_other_file_of_a_skill_is_read(write_skill):
     library.search("tides")
     assert library.conversation().user_turn("/tides")[-1].text.endswith("See tables.md and @tables.md.")
     assert set(opened) == {str(folder / "SKILL.md")}
+
+
+@pytest.mark.parametrize(
+    ("message", "loaded"),
+    [
+        ("/release note 2.0", [("release note", "2.0")]),
+        ("/release notes", [("release", "notes")]),
+        ("/周报\uff0c写上周的", [("周报", "写上周的")]),
+        ("/release-all", []),
+    ],
+)
+def test_a_name_ends_where_the_skills_does(write_skill, message, loaded):
+    for name in ("release", "release note", "周报"):
+        write_skill(name)
+    conversation = Library.discover().conversation()
+    conversation.user_turn(message)
+    assert [(each.skill.name, each.arguments) for each in conversation.active] == loaded

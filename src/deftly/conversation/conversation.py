@@ -1,7 +1,6 @@
 """One model context: which descriptions and bodies it holds, and what to append next."""
 
 import os
-import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from deftly.conversation.host import Host, decide
 from deftly.conversation.invocation import Invocation, Invoker, RunCommands, check_access, denying_rule, render
 from deftly.conversation.messages import Message, Ruling, ToolResult
 from deftly.conversation.offers import Offers
+from deftly.conversation.slash import slash_command
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
 from deftly.files import StrPath, is_within
 from deftly.library import DEFAULT_WINDOW, Catalog
@@ -26,7 +26,6 @@ from deftly.library.usage import record_use
 from deftly.skill import Document, Rule, Skill
 from deftly.skill.commands import find_commands
 
-_SLASH_COMMAND = re.compile(r"\s*/([^\s/]\S*)(.*)", re.DOTALL)
 _FILE_TOOLS = ("Read", "Write", "Edit")
 
 
@@ -140,13 +139,14 @@ class Conversation:
         self.active, self._fork = [], None
         self.hooks.begin_turn(self.id)
         note = []
-        if command := _SLASH_COMMAND.fullmatch(text):
+        name, arguments = slash_command(self.library, text)
+        if name:
             try:
-                body = self.invoke(command[1], command[2], by="user")
+                body = self.invoke(name, arguments, by="user")
                 return self._offers.announce() if self._fork else [*self._offers.announce(), body]
             except UnknownSkill as error:
-                if "/" not in command[1]:  # Otherwise the message only starts with a path.
-                    self._diagnose(Diagnostic("unknown-skill", "warning", f"/{command[1]}", 1, str(error)))
+                if "/" not in name:  # Otherwise the message only starts with a path.
+                    self._diagnose(Diagnostic("unknown-skill", "warning", f"/{name}", 1, str(error)))
                     note = [Message("matches", prompts.NOTHING_LOADED.format(reason=error))]
         return [*self._offers.announce(), *self._offers.match(text), *note]
 
