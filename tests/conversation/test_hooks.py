@@ -45,6 +45,15 @@ def test_a_hook_gets_claude_codes_input_and_paths(guarded, project):
     assert (project / "folder").read_text().strip() == str(project)
 
 
+def test_the_user_can_switch_hooks_off_and_an_untrusted_project_cannot(guarded, home, project):
+    for base, disabled in ((project, False), (home, True)):
+        (base / ".claude").mkdir(exist_ok=True)
+        (base / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+        assert Library.discover().settings.hooks_disabled is disabled
+    conversation = guarded(hook("PreToolUse", "exit 2"))
+    assert (conversation.before_tool(*LS).verdict, codes(conversation)) == ("allow", ["hooks-disabled"])
+
+
 def test_status_two_blocks_with_its_reason_in_later_turns_too(guarded):
     conversation = guarded(hook("PreToolUse", "echo hidden; echo not that >&2; exit 2"))
     conversation.user_turn("Later.")

@@ -359,7 +359,12 @@ class Conversation:
         self.loaded.pop(invocation.skill.name, None)
         self.loaded[invocation.skill.name] = invocation
         self._offers.described.add(invocation.skill.name)
-        self.hooks.add(invocation)
+        if not self.library.settings.hooks_disabled:
+            self.hooks.add(invocation)
+        elif invocation.document.header.get("hooks"):
+            message = "These hooks do not run, because disableAllHooks is set in the settings."
+            line = invocation.document.line_of("hooks")
+            self.warn(Diagnostic("hooks-disabled", "warning", invocation.skill.file, line, message))
 
     def _enter(self, invocation: Invocation) -> Message:
         name = invocation.skill.name

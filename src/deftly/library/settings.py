@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     description_cap: int = 1536
     overrides: Mapping[str, Visibility] = {}
     shell_disabled: bool = False
+    hooks_disabled: bool = False
     bundled_disabled: bool = False
     """Claude Code's own skills are off. It bears only on what Claude Code would list."""
     allow: tuple[Rule, ...] = ()
@@ -84,6 +85,7 @@ class _File:
             ),
             overrides=self._overrides(),
             shell_disabled=self._shell_disabled(),
+            hooks_disabled=self._hooks_disabled(),
             bundled_disabled=self._data.get("disableBundledSkills", before.bundled_disabled) is True,
             allow=before.allow + (allow if allow and self._may_loosen("allow") else ()),
             ask=before.ask + parse_rules(permissions.get("ask"), restricting=True),
@@ -122,6 +124,12 @@ class _File:
         if self._data.get(key) is None:
             return self._before.shell_disabled
         return self._data[key] not in (False, "false") or (self._before.shell_disabled and not self._may_loosen(key))
+
+    def _hooks_disabled(self) -> bool:
+        """Either change loosens something: hooks run commands, and they also guard."""
+        key, before = "disableAllHooks", self._before.hooks_disabled
+        wanted = self._data.get(key, before) not in (False, "false", None)
+        return wanted if wanted == before or self._may_loosen(key) else before
 
     def _plugins(self) -> dict[str, bool | None]:
         plugins = dict(self._before.plugins)
