@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from deftly.library.hook_entry import installed_in
+
 REQUEST = "merge these two PDF invoices into one document"
 FITS = "Merge PDF invoices into one document."
 COMPACTED = {"type": "system", "subtype": "compact_boundary"}
@@ -168,6 +170,31 @@ def test_a_teams_settings_name_nobodys_folders(deftly, project):
     assert json.loads(file.read_text())["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"] == "deftly hook"
     deftly("hook", "--uninstall", "--scope=project")
     assert json.loads(file.read_text()) == {}
+
+
+def test_with_no_scope_the_users_own_entry_is_the_one_changed(deftly, project):
+    for scope in ("local", "project"):
+        deftly("hook", "--install", "--scope", scope)
+    done = deftly("hook", "--uninstall", "--json")
+    assert json.loads(done.stdout) == {"settings": str(project / ".claude/settings.local.json"), "changed": True}
+    assert "--scope project" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "places"),
+    [
+        ("'/my tools/deftly' hook --wait=5", ["local"]),
+        (r"C:\tools\deftly.exe hook", ["local"]),
+        ("deftly hook | tee log", ["local"]),
+        ("echo 'try deftly hook'", []),
+        ("not-deftly hook", []),
+        ("bash ~/deftly hook.sh", []),
+    ],
+)
+def test_only_a_command_that_runs_the_hook_counts_as_installed(project, command, places):
+    settings = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": command}]}]}}
+    (project / ".claude/settings.local.json").write_text(json.dumps(settings))
+    assert installed_in(project) == places
 
 
 @pytest.mark.parametrize("text", ['{"model": ', '{"hooks": ["x"]}', '{"hooks": {"UserPromptSubmit": "x"}}'])

@@ -1,12 +1,10 @@
 """A whole library's health: what keeps its skills from being used, worst first, and what to do about it."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from deftly.check.cost import Cost, measure
 from deftly.check.lint.cues import OPENING_CHARS, when_said
@@ -14,18 +12,17 @@ from deftly.check.overlap import Overlap, find_overlaps
 from deftly.check.programs import Programs, hook_commands, load_commands
 from deftly.check.usage import Usage, Use, gather_usage
 from deftly.diagnostics import BadFile, Diagnostic, Severity
-from deftly.files import StrPath, read_json
+from deftly.files import StrPath
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.library.claude_code import ClaudeCode
 from deftly.library.discovery import Progress
+from deftly.library.hook_entry import installed_in
 from deftly.library.listing import CHARS_PER_TOKEN
-from deftly.library.settings_file import Place, settings_path
 from deftly.skill import Document, Skill
 from deftly.text import columns, counted
 
 _SHORT_COLUMNS = 40
 _SENSIBLE_FRACTION = 0.25
-_OUR_HOOK = re.compile(r"\bdeftly(?:\.exe)?\W* hook\b")
 # Findings of their own say more about these.
 _TOLD_ELSEWHERE = ("shadowed", "no-description", "file-name")
 
@@ -143,15 +140,6 @@ def is_trusted(library: Catalog, skill: Skill) -> bool:
         return False
 
 
-def is_hook_installed(library: Catalog) -> bool:
-    """Whether Claude Code asks deftly for the descriptions that fit each prompt."""
-    for place in get_args(Place):
-        with suppress(BadFile, KeyError, TypeError):
-            if _OUR_HOOK.search(str(read_json(settings_path(library.root, place))["hooks"]["UserPromptSubmit"])):
-                return True
-    return False
-
-
 def description_faults(library: Catalog, skill: Skill) -> Iterator[tuple[int, str]]:
     """Each with a weight, for how much it hurts."""
     text, cap = library.lines.full_text(skill), library.settings.description_cap
@@ -193,7 +181,7 @@ def _erased(library: Catalog, host: ClaudeCode, cost: Cost) -> Finding:
     lost = (skill for skill in host.offered if skill.name not in described and host.lines.visibility(skill) == "on")
     cases = [Case(skill.name, path=skill.file) for skill in lost]
     title = f"{counted(len(cases), 'description')} that Claude Code would erase"
-    if cases and is_hook_installed(library):
+    if cases and installed_in(library.root):
         remedy = "Nothing to do: deftly's hook is installed, and sends them as requests need them."
         return Finding("erased", "info", title, remedy, cases)
     fraction = math.ceil(1000 * settings.budget_fraction * budget.needed / max(budget.limit, 1)) / 1000

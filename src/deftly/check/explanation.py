@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from deftly.check.cost import SkillCost, skill_cost
-from deftly.check.doctor import describe_origin, description_faults, is_hook_installed, is_trusted
+from deftly.check.doctor import describe_origin, description_faults, is_trusted
 from deftly.check.programs import Programs, hook_commands, load_commands
 from deftly.conversation import Conversation, events
 from deftly.conversation.invocation import Invoker, check_access
 from deftly.diagnostics import DeftlyError, Diagnostic, Refusal
 from deftly.library import DEFAULT_WINDOW, Catalog, Listing
 from deftly.library.claude_code import ClaudeCode
+from deftly.library.hook_entry import installed_in
 from deftly.library.listing import Lines
 from deftly.skill import Document, Skill
 
@@ -152,7 +153,7 @@ def _in_claude_code(library: Catalog, skill: Skill, document: Document, context_
     there = host.winners[host.name(skill) or skill.name]
     if there.file != skill.file:
         return Sight(None, f"Its name is taken by {describe_origin(there)}. Rename or remove one of them.")
-    sender = "deftly's hook sends" if is_hook_installed(library) else "`deftly hook --install` would send"
+    sender = "deftly's hook sends" if installed_in(library.root) else "`deftly hook --install` would send"
     sight = _sight(host.lines, host.listing(context_window), there, f"{_ERASED} {sender} it when one fits.")
     return Sight(sight.line, f"{sight.reason} {_REPAIRED}") if document.diagnostics else sight
 

@@ -4,16 +4,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn, get_args
+from typing import NoReturn
 
 import click
 
 from deftly import DeftlyError, Library
 from deftly.cli import output
-from deftly.cli.options import json_option, open_library, skills_option, trust_option, window_option
-from deftly.library import DEFAULT_WINDOW
-from deftly.library.settings_file import Place
-from deftly.text import counted
+from deftly.cli.options import json_option, open_library, scope_option, skills_option, trust_option, window_option
+from deftly.library import DEFAULT_WINDOW, hook_entry
+from deftly.library.settings_file import Place, settings_path
 
 WAIT_SECONDS = 2.0
 
@@ -37,9 +36,7 @@ class _NeverBlocking(click.Command):
 )
 @click.option("--install", "installing", is_flag=True, help="Add the hook to Claude Code's settings.")
 @click.option("--uninstall", "uninstalling", is_flag=True, help="Take it out again.")
-@click.option(
-    "--scope", type=click.Choice(get_args(Place)), default="personal", show_default=True, help="Which settings file."
-)
+@scope_option("local if the hook is there, else personal")
 @click.option(
     "--wait",
     type=click.FloatRange(0, 3600),
@@ -55,7 +52,7 @@ class _NeverBlocking(click.Command):
 def command(
     installing: bool,
     uninstalling: bool,
-    scope: Place,
+    scope: Place | None,
     wait: float,
     folders: Sequence[str],
     trust: bool,
@@ -133,13 +130,11 @@ def _index_in_background(project: str, arguments: list[str]) -> None:
 
 
 def _install(
-    scope: Place, folders: Sequence[str], trust: bool, context_window: int, wait: float, as_json: bool
+    scope: Place | None, folders: Sequence[str], trust: bool, context_window: int, wait: float, as_json: bool
 ) -> None:
     import shlex
 
-    from deftly.hosts.claude_code.registration import install
     from deftly.library.claude_code import ClaudeCode
-    from deftly.library.settings_file import settings_path
 
     library = open_library(folders, trust)
     # A file that a team shares must not name one person's folders. Elsewhere, Claude Code's PATH may lack deftly.
@@ -150,11 +145,11 @@ def _install(
     )
     arguments += [f"--context-window={context_window}"] * (context_window != DEFAULT_WINDOW)
     arguments += [f"--wait={wait:g}"] * (wait != WAIT_SECONDS)
-    line, path = shlex.join([program, "hook", *arguments]), settings_path(library.root, scope)
-    changed = install(path, line)
+    line, path = shlex.join([program, "hook", *arguments]), _settings_file(library.root, scope)
+    changed = hook_entry.install(path, line)
     library.search("skill")  # Builds the index now, so that the first prompt need not.
     if as_json:
-        output.as_json({"path": str(path), "command": line, "changed": changed})
+        output.as_json({"settings": str(path), "command": line, "changed": changed})
         return
     host = ClaudeCode(library, as_installed=True)
     offered = [skill for skill in host.offered if host.lines.visibility(skill) == "on"]
@@ -162,22 +157,29 @@ def _install(
     output.progress.clear()
     output.say(f"The hook is {'now' if changed else 'already'} in {output.short_path(path)}.")
     if erased:
-        output.say(f"Claude Code's listing has no room for {erased:,} of {counted(len(offered), 'description')} here.")
+        lost = f"{erased:,} of the {len(offered):,}" if erased < len(offered) else "the"
+        output.say(f"Claude Code has no room to describe {lost} skills here. The hook adds those that fit each prompt.")
 
 
-def _uninstall(scope: Place, as_json: bool) -> None:
-    from deftly.hosts.claude_code.registration import uninstall
+def _uninstall(scope: Place | None, as_json: bool) -> None:
     from deftly.library.origins import find_root
-    from deftly.library.settings_file import settings_path
 
-    path = settings_path(find_root(Path.cwd()), scope)
-    changed = uninstall(path)
+    root = find_root(Path.cwd())
+    path = _settings_file(root, scope)
+    changed = hook_entry.uninstall(path)
     if as_json:
-        output.as_json({"path": str(path), "changed": changed})
-    elif changed:
-        output.say(f"The hook is no longer in {output.short_path(path)}.")
+        output.as_json({"settings": str(path), "changed": changed})
     else:
-        output.say(f"The hook was not in {output.short_path(path)}. For a project's settings, give --scope.")
+        output.say(f"The hook is no longer in {output.short_path(path)}." if changed else "Nothing was changed.")
+    for place in hook_entry.installed_in(root):
+        other = settings_path(root, place)
+        remedy = "within a command of your own. Edit that" if other == path else f"as well. Give --scope {place}"
+        output.note(f"{output.short_path(other)} runs the hook {remedy} to take it out.")
+
+
+def _settings_file(root: Path, scope: Place | None) -> Path:
+    """The shared file is changed only when it is named."""
+    return settings_path(root, scope or ("local" if "local" in hook_entry.installed_in(root) else "personal"))
 
 
 def _library_arguments(folders: Sequence[str], trust: bool) -> list[str]:

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from deftly import DeftlyError, Library, Refusal, Skill
 from deftly.cli import output
 from deftly.library import DEFAULT_WINDOW
+from deftly.library.settings_file import Place
 
 if TYPE_CHECKING:
     from deftly.agent import Model
@@ -43,19 +44,26 @@ model_option = click.option(
 trust_option = click.option("--trust", is_flag=True, help="Trust the project, or those folders, for this run.")
 
 
+def scope_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """For a command that edits Claude Code's settings. `default` tells how it chooses when given no scope."""
+    whose = "Whose settings to change: yours everywhere, the project's shared ones, or yours in this project."
+    return click.option("--scope", type=click.Choice(get_args(Place)), help=f"{whose}  [default: {default}]")
+
+
 def open_library(folders: Sequence[str], trust: bool = False) -> Library:
     library = Library(folders or None, trust=trust, progress=output.progress)
     output.progress.clear()
     return library
 
 
-def open_model(spec: str | None) -> "Model":
+def open_model(spec: str | None, instead: str = "", api_key: str | None = None) -> "Model":
+    """`instead` tells a user who has no model what works without one."""
     if not spec:
         raise DeftlyError(
             "No model is set. Pass --model, or set DEFTLY_MODEL, to one of:\n"
             "  anthropic:NAME  with ANTHROPIC_API_KEY\n"
-            "  openai:NAME     with OPENAI_API_KEY, or OPENAI_BASE_URL for a local or other compatible server\n"
-            "`deftly prompt` needs no model: it prints the context, to pipe into one."
+            "  openai:NAME     with OPENAI_API_KEY, or OPENAI_BASE_URL for a local or other compatible server"
+            + (instead and f"\n{instead}")
         )
     require_extra("models", "pydantic_ai", "anthropic", "openai", "prompt_toolkit", "regex")
     import warnings
@@ -65,7 +73,7 @@ def open_model(spec: str | None) -> "Model":
     # The model library warns of a retiring model or a dropped setting at every request, with a line of its own source.
     tell_once = cache(lambda text: output.note(f"warning: {text}", fg="yellow"))
     warnings.showwarning = lambda message, *_, **__: tell_once(str(message))
-    return Model(spec)
+    return Model(spec, api_key=api_key)
 
 
 def library_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,13 +1,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from deftly import Library, Refusal, Skill
 from deftly.cli import output
-from deftly.cli.options import find_skill, json_option, library_options
+from deftly.cli.options import find_skill, json_option, library_options, scope_option
 from deftly.diagnostics import BadFile
 from deftly.files import read_json
 from deftly.library.settings import Visibility
@@ -29,12 +29,7 @@ _STATES: dict[str, Visibility] = {
 )
 @click.argument("names", nargs=-1, required=True, metavar="SKILL...")
 @click.argument("state", type=click.Choice(list(_STATES), case_sensitive=False))
-@click.option(
-    "--scope",
-    type=click.Choice(get_args(Place)),
-    help="Whose settings to change: yours everywhere, the project's shared ones, or yours in this project."
-    "  [default: local for a project's skill, else personal]",
-)
+@scope_option("local for a project's skill, else personal")
 @library_options
 @json_option
 def command(library: Library, names: Sequence[str], state: str, scope: Place | None, as_json: bool) -> None:

@@ -59,6 +59,8 @@ class ClaudeCode:
     def lines(self) -> Lines:
         """As deftly's, but `skillOverrides` does not reach a plugin's skills."""
         settings, skills = self._library.settings, self._library.skills
+        if not settings.overrides:
+            return self._library.lines
         of_plugins = {skill.name for skill in skills if skill.origin.plugin}
         overrides = {name: value for name, value in settings.overrides.items() if name not in of_plugins}
         return Lines(settings._replace(overrides=overrides), {skill.name for skill in skills})

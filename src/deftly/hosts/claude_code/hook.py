@@ -13,9 +13,8 @@ from deftly.files import decode, is_within
 from deftly.hosts.claude_code.session import Session
 from deftly.library import DEFAULT_WINDOW, Catalog
 from deftly.library.claude_code import ClaudeCode
+from deftly.library.hook_entry import EVENT
 from deftly.skill import Skill
-
-EVENT = "UserPromptSubmit"
 
 _MAX_CONTEXT_CHARS = 10_000  # Claude Code puts anything longer in a file, and sends only its start.
 _SLASH_COMMAND = re.compile(r"\s*/[^\s/]+(?!\S)")

@@ -1,13 +1,27 @@
-"""The hook's entry in a Claude Code settings file."""
+"""The entry for `deftly hook` in Claude Code's settings files."""
 
-import shlex
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, get_args
 
 from deftly.diagnostics import BadFile
-from deftly.hosts.claude_code.hook import EVENT
-from deftly.library.settings_file import edit_settings
+from deftly.files import read_json
+from deftly.library.settings_file import Place, edit_settings, settings_path
+
+EVENT = "UserPromptSubmit"
+
+
+def installed_in(root: Path) -> list[Place]:
+    """The settings files that run the hook, by itself or within a command of the user's own."""
+    places = []
+    for place in get_args(Place):
+        with suppress(BadFile):
+            path = settings_path(root, place)
+            groups = _groups(settings, path) if isinstance(settings := read_json(path), dict) else []
+            if any(_runs_deftly(_words(hook)) for group in groups for hook in _hooks(group)):
+                places.append(place)
+    return places
 
 
 def install(path: Path, command: str) -> bool:
@@ -57,12 +71,22 @@ def _hooks(group: Any) -> list[Any]:
 
 
 def _is_ours(hook: Any) -> bool:
-    """One command, whatever path or launcher comes first. A line that also does other things is the user's own."""
+    """A line that also does other things is the user's own, and is never changed."""
+    words = _words(hook)
+    return _runs_deftly(words) and not any(word in (";", "&", "&&", "|", "||") for word in words)
+
+
+def _runs_deftly(words: list[str]) -> bool:
+    """Whatever path or launcher comes first."""
+    return any(PureWindowsPath(program).stem == "deftly" and word == "hook" for program, word in pairwise(words))
+
+
+def _words(hook: Any) -> list[str]:
+    import shlex
+
     lexer = shlex.shlex(str(hook.get("command")) if isinstance(hook, dict) else "", posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
+    lexer.whitespace_split, lexer.escape = True, ""  # A backslash is part of a Windows path.
     try:
-        words = list(lexer)
+        return list(lexer)
     except ValueError:
-        return False
-    is_compound = any(word in (";", "&", "&&", "|", "||") for word in words)
-    return not is_compound and ("deftly", "hook") in pairwise(PureWindowsPath(word).stem for word in words)
+        return []
