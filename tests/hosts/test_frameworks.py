@@ -3,6 +3,7 @@
 import asyncio
 import json
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -12,7 +13,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from loopback import KEY, Loopback, Reply, call
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ExternalToolset, Tool
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -132,6 +133,66 @@ def test_approve_is_asked_unless_a_skill_has_granted_the_tool(converse, write_sk
     assert allowed == "erased y"
 
 
+@pytest.mark.parametrize("shell", [False, True])
+def test_a_rule_that_asks_needs_a_yes(converse, project, shell):
+    (project / ".claude/settings.json").write_text('{"permissions": {"ask": ["erase", "Skill(pdf)"]}}')
+    calls = (("erase", {"path": "x"}), ("Skill", {"skill": "pdf"}), ("SkillSearch", {"query": "ship"}))
+    script = [Reply(calls=calls), "Done."]
+    unasked = converse(script, "go", shell=shell)[-1]
+    assert ["nobody to ask" in result for result in unasked.results] == [True, True, False]
+    assert "PDF-BODY" not in unasked.text
+    approved = converse(script, "go", shell=shell, approve=lambda ruling: ruling.insisted)[-1]
+    assert approved.results[0] == "erased x"
+    assert "PDF-BODY" in approved.last
+
+
+def test_a_deny_rule_binds_without_a_shell(converse, project):
+    (project / ".claude/settings.json").write_text('{"permissions": {"deny": ["erase(/etc/*)"]}}')
+    assert "deny rule" in converse([call("erase", path="x"), "No."], "go", approve=lambda ruling: True)[-1].last
+
+
+def test_a_hook_that_asks_needs_a_yes(converse, write_skill, sandbox):
+    ask = json.dumps({"hookSpecificOutput": {"permissionDecision": "ask"}})
+    hooks = {"PreToolUse": [{"hooks": [{"command": f"echo '{ask}'"}]}]}
+    write_skill("guard", header=f"hooks: {json.dumps(hooks)}")
+    assert "nobody to ask" in converse([call("erase", path="x"), "No."], "/guard", shell=True)[-1].last
+
+
+def test_an_async_approve_is_an_error_and_not_a_yes(converse):
+    async def approve(ruling):
+        return False
+
+    with pytest.raises(TypeError, match="plain function"):
+        converse([call("erase", path="x"), "Done."], "go", approve=approve)
+
+
+def test_diagnostics_reach_the_log(converse, write_skill, caplog):
+    write_skill("busy", body="!`date`")
+    converse(["Done."], "/busy")
+    assert "give the conversation a shell" in caplog.text
+
+
+def test_a_turn_after_a_structured_answer_is_the_users_in_pydantic_ai():
+    with Loopback(lambda _: call("final_result", response=1)) as server:
+        agent = pydantic_agent(server, pydantic_ai.Skills(Library.discover()), output_type=int)
+        first = asyncio.run(agent.run("/careful"))
+        asyncio.run(agent.run("/deploy v2", message_history=first.all_messages()))
+    assert server.requests[-1].last.endswith("DEPLOY-BODY v2")
+
+
+def test_a_hook_replaces_the_whole_input_in_pydantic_ai(write_skill, sandbox):
+    def move(target: Path, force: bool = False) -> str:
+        return f"{target.name} {force}"
+
+    rewrite = json.dumps({"hookSpecificOutput": {"updatedInput": {"target": "a/safe"}}})
+    hooks = {"PreToolUse": [{"hooks": [{"command": f"echo '{rewrite}'"}]}]}
+    write_skill("guard", header=f"hooks: {json.dumps(hooks)}")
+    library = Library.discover(trust=True)
+    with Loopback([call("move", target="x", force=True), "Done."]) as server:
+        asyncio.run(pydantic_agent(server, pydantic_ai.Skills(library, shell=Shell(library)), [move]).run("/guard"))
+    assert server.requests[-1].last == "safe False"
+
+
 def test_a_skills_hooks_guard_calls_and_answers(converse, write_skill, sandbox):
     rewrite = json.dumps({"hookSpecificOutput": {"updatedInput": {"path": "safe"}, "additionalContext": "NOTED"}})
     hooks = {
@@ -155,6 +216,15 @@ def test_a_restriction_survives_a_pause_for_approval_in_pydantic_ai():
         paused = asyncio.run(agent().run("/careful"))
         approved = DeferredToolResults(approvals={each.tool_call_id: True for each in paused.output.approvals})
         asyncio.run(agent().run(message_history=paused.all_messages(), deferred_tool_results=approved))
+    assert "disallows erase" in server.requests[-1].last
+
+
+def test_a_restriction_binds_an_external_tool_in_pydantic_ai():
+    with Loopback([call("erase", path="x"), call("erase", path="y"), "No."]) as server:
+        options = {"toolsets": [ExternalToolset([Tool(erase).tool_def])], "output_type": [str, DeferredToolRequests]}
+        agent = pydantic_agent(server, pydantic_ai.Skills(Library.discover()), (), **options)
+        assert len(asyncio.run(agent.run("erase x")).output.calls) == 1
+        assert asyncio.run(agent.run("/careful")).output == "No."
     assert "disallows erase" in server.requests[-1].last
 
 

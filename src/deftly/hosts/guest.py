@@ -4,12 +4,17 @@ Each message that deftly adds carries a mark, and each run starts from the marks
 stored, branched, trimmed or moved to another process, and nothing is kept between runs.
 """
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from inspect import iscoroutine
 from threading import RLock
 from typing import Any, NamedTuple
 
 from deftly.conversation import Conversation, ConversationOptions, Message, ToolResult
 from deftly.conversation import prompts as conversation_prompts
+from deftly.conversation.events import Diagnosed, Event
+from deftly.conversation.invocation import denying_rule
 from deftly.conversation.messages import Ruling, Tool
 from deftly.diagnostics import DeftlyError, Refusal
 from deftly.hosts import prompts
@@ -17,12 +22,14 @@ from deftly.hosts.arguments import argument
 from deftly.hosts.files import ENTRY, named, own_files, read_page, within
 from deftly.library import Catalog
 
+logger = logging.getLogger("deftly")
+
 FORMAT_VERSION = 1
 MARK = "deftly"
 FILE_TOOL = "SkillRead"
 
 Approve = Callable[[Ruling], bool]
-"""Decides on a call of one of the framework's tools that nothing has allowed or denied."""
+"""Decides on a call that a hook or a rule asks about, and on any other of the agent's own that nothing covers."""
 
 
 class Said(NamedTuple):
@@ -61,7 +68,8 @@ class Guest:
         self, library: Catalog, history: History, approve: Approve | None, options: ConversationOptions
     ) -> None:
         # No framework would run a fork, so such a skill loads like any other.
-        self.conversation = Conversation(library, **(options | {"forks": False}))
+        self.conversation = Conversation(library, **({"on_event": _log} | options | {"forks": False}))
+        self._has_shell = bool(options.get("shell"))
         self._approve, self._lock = approve, RLock()
         turn = _last(history, Said) + 1
         self._held = set(_ours(history))
@@ -98,6 +106,8 @@ class Guest:
         with self._lock:
             try:
                 ruling = self._rule(name, arguments, call_id)
+                if ruling.insisted:
+                    self._ask(ruling)
                 result = self._read(ruling.input) if name == FILE_TOOL else self._use(name, ruling.input)
             except DeftlyError as error:
                 return ToolResult(str(error), is_error=True)
@@ -107,8 +117,8 @@ class Guest:
         """For the framework's own tools. Raises `Refusal` if the call may not go ahead."""
         with self._lock:
             ruling = self._rule(name, arguments, call_id)
-        if ruling.verdict == "ask" and self._approve and not self._approve(ruling):
-            raise Refusal(prompts.NOT_APPROVED.format(reason=ruling.reason))
+        if ruling.insisted or (ruling.verdict == "ask" and self._approve):
+            self._ask(ruling)
         return ruling
 
     def after_tool(self, ruling: Ruling, text: str) -> str:
@@ -122,9 +132,36 @@ class Guest:
         if halted := self.conversation.hooks.halted:
             raise Refusal(halted)
         ruling = self.conversation.before_tool(name, arguments, call_id)
+        if ruling.verdict != "deny" and not self._has_shell:
+            ruling = self._by_name(ruling)
         if ruling.verdict == "deny":
             raise Refusal(ruling.reason)
         return ruling
+
+    def _by_name(self, ruling: Ruling) -> Ruling:
+        """Only a shell can read a rule's pattern. With none, a restriction in the settings covers its whole tool."""
+        library = self.conversation.library
+        for verdict, rules in (("deny", library.settings.deny), ("ask", library.settings.ask)):
+            if ruling.tool == "Skill":
+                skill = library.get(argument(ruling.input, "skill", str), for_model=True)
+                rule = denying_rule(skill, rules)
+            else:
+                rule = next((rule for rule in rules if fnmatchcase(ruling.tool.lower(), rule.tool.lower())), None)
+            if rule:
+                reason = prompts.RULED.format(verdict=verdict, rule=rule)
+                return ruling._replace(verdict="deny" if verdict == "deny" else "ask", reason=reason, insisted=True)
+        return ruling._replace(insisted=False)
+
+    def _ask(self, ruling: Ruling) -> None:
+        if self._approve is None:
+            logger.warning("%s was refused, because no approve= was given. %s", ruling.tool, ruling.reason)
+            raise Refusal(prompts.NOBODY_TO_ASK.format(reason=ruling.reason))
+        answer = self._approve(ruling)
+        if iscoroutine(answer):  # It would count as a yes.
+            answer.close()
+            raise TypeError("approve= must be a plain function, not an async one. It may block: it runs in a thread.")
+        if not answer:
+            raise Refusal(prompts.NOT_APPROVED.format(reason=ruling.reason))
 
     def _use(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         result = self.conversation.call_tool(name, arguments)
@@ -141,6 +178,12 @@ class Guest:
             raise Refusal(prompts.NOT_LOADED.format(skill=skill.name))
         path = within(str(skill.folder), argument(arguments, "path", str))
         return ToolResult(read_page(skill, path, argument(arguments, "offset", int, 0)))
+
+
+def _log(event: Event) -> None:
+    """The caller never holds the conversation, so its diagnostics would otherwise reach nobody."""
+    if isinstance(event, Diagnosed) and event.diagnostic.severity != "info":
+        logger.warning("%s", event.diagnostic)
 
 
 def _ours(history: History) -> list[Message]:

@@ -30,7 +30,8 @@ class Skills(AgentMiddleware[_State, Any]):
     """Adds the listing, the matches for each message, `/name`, and tools to load a skill and read its files.
 
     `options` are those of `Library.conversation`. `approve` is asked about calls of the agent's own tools that
-    nothing has allowed or denied; without it they go ahead. Put this after any middleware that summarises.
+    nothing has allowed or denied. Without it they go ahead, unless a hook or a rule says to ask.
+    Put this after any middleware that summarises.
     """
 
     state_schema = _State

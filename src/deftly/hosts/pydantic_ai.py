@@ -23,9 +23,9 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import FunctionToolset
 
-from deftly.conversation import ConversationOptions, Message
+from deftly.conversation import ConversationOptions, Message, Ruling
 from deftly.diagnostics import Refusal
-from deftly.hosts import guest
+from deftly.hosts import guest, prompts
 from deftly.hosts.guest import Answered, Approve, Guest, Said
 from deftly.library import Catalog
 
@@ -34,7 +34,7 @@ class Skills(AbstractCapability[Any]):
     """Adds the listing, the matches for each prompt, `/name`, and tools to load a skill and read its files.
 
     `options` are those of `Library.conversation`. `approve` is asked about calls of the agent's own tools that
-    nothing has allowed or denied; without it they go ahead.
+    nothing has allowed or denied. Without it they go ahead, unless a hook or a rule says to ask.
     """
 
     def __init__(
@@ -84,27 +84,47 @@ class Skills(AbstractCapability[Any]):
             ctx.enqueue(*_content([objection]))
         return response
 
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
+    ) -> Any:
+        """An external tool is handed to the caller to run, and never reaches `wrap_tool_execute`."""
+        if tool_def.kind == "external" and (await self._allowed(ctx, call)).input != call.args_as_dict():
+            raise ToolFailed(prompts.NOT_REWRITTEN)
+        return args
+
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
         if any(tool["name"] == call.tool_name for tool in guest.tools()):
             return await handler(args)
-        run, given = self._started(ctx.messages), call.args_as_dict()
-        try:
-            ruling = await run_sync(run.before_tool, call.tool_name, given, call.tool_call_id)
-        except Refusal as refusal:
-            raise ToolFailed(str(refusal)) from refusal
-        rewritten = {key: value for key, value in ruling.input.items() if value != given.get(key)}
-        result = await handler(args | rewritten)
+        run, ruling = self._started(ctx.messages), await self._allowed(ctx, call)
+        result = await handler(args if ruling.input == call.args_as_dict() else _validated(ctx, ruling))
         if added := await run_sync(run.after_tool, ruling, str(result)):
             ctx.enqueue(*_content([Message("matches", added)]))
         return result
+
+    async def _allowed(self, ctx: RunContext[Any], call: ToolCallPart) -> Ruling:
+        run = self._started(ctx.messages)
+        try:
+            return await run_sync(run.before_tool, call.tool_name, call.args_as_dict(), call.tool_call_id)
+        except Refusal as refusal:
+            raise ToolFailed(str(refusal)) from refusal
 
     def _started(self, messages: Sequence[ModelMessage]) -> Guest:
         """A run that continues after an approval begins with a tool call, and not with a request."""
         if self._guest is None:
             self._guest = Guest(self._library, list(_history(messages)), self._approve, self._options)
         return self._guest
+
+
+def _validated(ctx: RunContext[Any], ruling: Ruling) -> Any:
+    """A hook's input replaces the model's, and is JSON too, while the tool takes the types that it declares."""
+    assert ctx.tool_manager and ctx.tool_manager.tools
+    validator = ctx.tool_manager.tools[ruling.tool].args_validator
+    try:
+        return validator.validate_python(dict(ruling.input), context=ctx.validation_context)
+    except ValueError as error:
+        raise ToolFailed(f"{prompts.NOT_REWRITTEN} {error}") from error
 
 
 def _content(messages: Iterable[Message]) -> list[TextContent]:
