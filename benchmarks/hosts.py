@@ -97,7 +97,7 @@ def start(command, env, search=None):
         hello = ask("initialize", HELLO)
         print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=server.stdin)
         tools = ask("tools/list", {})["tools"]
-        ready, cpu = time.perf_counter() - began, sum(psutil.Process(server.pid).cpu_times()[:2])
+        ready, cpu = time.perf_counter() - began, cpu_of(server.pid)
         if search:
             assert not ask("tools/call", {"name": "search_skills", "arguments": {"query": search}})["isError"]
         searched = time.perf_counter() - began
@@ -131,11 +131,22 @@ def readiness(skills, query, env, scratch, fastmcp):
     print(f"Resident: {warm[3]:,} characters of tool definitions as JSON, and {warm[4]:,} of instructions.\n")
 
 
+def cpu_of(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+async def listing_cost(url, pid):
+    async with Client(url, extensions=[SkillsClientExtension()]) as session:
+        before = cpu_of(pid)
+        await session.extension(SkillsClientExtension).list_skills()
+        return cpu_of(pid) - before
+
+
 async def load(skills, queries, env, clients, seconds):
     """Each client searches, loads, reads and lists, while skills are rewritten in place, added and removed."""
     names = sorted(folder.name for folder in skills.iterdir())
     edited = random.Random(0).sample(names, 50)
-    latencies, errors, memory, edits = [], Counter(), [], count()
+    latencies, errors, memory, edits = {"searches": [], "all others": []}, Counter(), [], count()
     command = [DEFTLY, "serve", "--port", "0", "--skills", skills]
     server = await asyncio.create_subprocess_exec(*command, env=env, cwd=env["HOME"], stderr=subprocess.PIPE)
     while not (line := await server.stderr.readline()).startswith(b"Serving"):
@@ -158,12 +169,13 @@ async def load(skills, queries, env, clients, seconds):
                 lambda: session.read_resource(f"skill://{choose(targets)}/SKILL.md"),
             ]
             while (began := time.monotonic()) < end:
+                request = choose(requests)
                 try:
-                    if getattr(result := await choose(requests)(), "is_error", False):
+                    if getattr(result := await request(), "is_error", False):
                         errors[result.content[0].text] += 1
                 except Exception as error:
                     errors[repr(error)] += 1
-                latencies.append(time.monotonic() - began)
+                latencies["searches" if request is requests[0] else "all others"].append(time.monotonic() - began)
 
     async def editor():
         while time.monotonic() < end:
@@ -177,36 +189,28 @@ async def load(skills, queries, env, clients, seconds):
             await asyncio.sleep(0.1)
 
     try:
-        before = sum(psutil.Process(server.pid).cpu_times()[:2])
+        before = cpu_of(server.pid)
         await asyncio.gather(editor(), *map(client, range(clients)))
-        cpu = sum(psutil.Process(server.pid).cpu_times()[:2]) - before
+        cpu = cpu_of(server.pid) - before
+        listings = [await listing_cost(url, server.pid) for _ in range(2)]
     finally:
         server.terminate()
         await server.wait()
         await draining
     spans = [[size for when, size in memory if int((end - when) / seconds * 6) == span] for span in range(5, -1, -1)]
-    cuts = quantiles(latencies, n=100)
-    row = [
-        clients,
-        f"{len(latencies):,}",
-        next(edits),
-        errors.total(),
-        f"{cuts[49] * 1e3:.0f}",
-        f"{cuts[98] * 1e3:.0f}",
-    ]
+    levels = ", ".join(f"{median(span):.0f}" for span in spans if span)
     print_table(
-        [
-            "clients",
-            "requests",
-            "edits",
-            "errors",
-            "median ms",
-            "99th ms",
-            "CPU s",
-            f"server MB, each {seconds / 6:g} s",
-        ],
-        [[*row, f"{cpu:.1f}", ", ".join(f"{median(span):.0f}" for span in spans if span)]],
+        ["clients", "edits", "errors", "CPU s", f"server MB, each {seconds / 6:g} s"],
+        [[clients, next(edits), errors.total(), f"{cpu:.1f}", levels]],
     )
+    print_table(
+        ["requests, sent with no pause", "count", "median ms", "99th ms"],
+        [
+            (kind, f"{len(times):,}", f"{median(times) * 1e3:.0f}", f"{quantiles(times, n=100)[98] * 1e3:.0f}")
+            for kind, times in latencies.items()
+        ],
+    )
+    print(f"The whole of skills/list: {listings[0]:.1f} s of the server's CPU, and then {listings[1]:.1f} s.")
     for error, times in errors.most_common(5):
         print(f"{times} x {error}")
 

@@ -248,6 +248,13 @@ def test_a_user_only_skill_is_a_prompt(write_skill):
     assert prompt.messages[0].content.text.endswith("Deploy v2.")
 
 
+def test_a_linked_skill_keeps_its_files(write_skill, project):
+    folder = write_skill("pdf", files={"refs/a.md": "A"}, under=project / "vendor")
+    (folder / "alias.md").symlink_to("refs/a.md")
+    write_skill("other").with_name("pdf").symlink_to(folder)
+    assert list(talk(everything)["pdf"][1]) == ["SKILL.md", "alias.md", "refs/a.md"]
+
+
 def test_nothing_runs_even_in_a_trusted_skill(write_skill, home, project):
     write_skill("busy", body="!`touch ran`\n", header="allowed-tools: Bash", under=home / ".claude/skills")
     assert "[command not run" in text_of(use("load_skill", skill="busy"))
@@ -304,6 +311,22 @@ def test_a_bad_call_is_a_result_that_says_what_to_do(write_skill, tool, argument
     result = use(tool, **arguments)
     assert result.is_error
     assert cause in text_of(result)
+
+
+def test_a_load_does_not_wait_behind_every_search(write_skill):
+    write_skill("pdf")
+
+    async def script(client, _):
+        answered = []
+
+        async def ask(tool, **arguments):
+            await client.call_tool(tool, arguments)
+            answered.append(tool)
+
+        await asyncio.gather(*(ask("search_skills", query="pdf") for _ in range(40)), ask("load_skill", skill="pdf"))
+        return answered
+
+    assert talk(script).index("load_skill") < 20
 
 
 def test_changes_show_without_a_restart(write_skill):

@@ -28,9 +28,9 @@ def own_files(skill: Skill) -> dict[str, Path]:
     files = {ENTRY: skill.path}
     if skill.is_command:
         return files
-    top = Path(os.path.realpath(skill.folder))
+    top = skill.folder
     for file in bundled_files(top, keep=_is_public):
-        path = file.relative_to(top).as_posix()
+        path = "/".join(file.parts[len(top.parts) :])
         if path.lower() != ENTRY.lower() and os.path.isfile(file) and (not file.is_symlink() or _stays_in(file, top)):
             files[path] = file
     return files
@@ -76,4 +76,4 @@ def _is_public(name: str) -> bool:
 
 
 def _stays_in(link: Path, top: Path) -> bool:
-    return is_within(link, top) and all(map(_is_public, link.resolve().relative_to(top).parts))
+    return is_within(link, top) and all(map(_is_public, link.resolve().relative_to(top.resolve()).parts))

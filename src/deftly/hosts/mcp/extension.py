@@ -14,7 +14,7 @@ from deftly.diagnostics import BadFile, Refusal
 from deftly.files import read_bytes
 from deftly.hosts.files import ENTRY, MAX_FILE_BYTES, media_type, own_files
 from deftly.hosts.mcp.normal import MAX_DESCRIPTION_CHARS, Normal, normalise
-from deftly.hosts.mcp.shelf import Header, Shelf, report
+from deftly.hosts.mcp.shelf import Listed, Shelf, report
 from deftly.skill import Skill
 from deftly.text import shorten
 
@@ -25,7 +25,8 @@ _CURSOR = "after:"
 
 def list_skills(shelf: Shelf, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
     page, cursor = _page(shelf.served(), params.cursor)
-    return wire.ListSkillsResult(skills=list(_entries(shelf, page)), next_cursor=cursor)
+    # Each entry was validated when it was made, and the names are distinct.
+    return wire.ListSkillsResult.model_construct(skills=list(_entries(shelf, page)), next_cursor=cursor)
 
 
 def get_skill(shelf: Shelf, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
@@ -117,24 +118,28 @@ def _entries(shelf: Shelf, page: dict[str, Skill]) -> Iterator[wire.Skill]:
 
 def _entry(shelf: Shelf, name: str, skill: Skill) -> wire.Skill:
     raw = read_bytes(skill.file)
-    source = hashlib.sha256(raw).digest()
-    if (known := shelf.headers.get(name)) is None or known.source != source:
-        normal = _normal(shelf, name, skill, raw)
-        known = Header(source, normal.frontmatter, _resource(name, ENTRY, normal.content))
-        if not normal.needs_trust:  # Trust can change while the file does not.
-            shelf.headers[name] = known
-    resources = [known.resource]
+    digests, sizes = {ENTRY: _digest(raw)}, {}
     for path, file in own_files(skill).items():
         try:
-            resources += [] if path == ENTRY else [_resource(name, path, read_bytes(file, MAX_FILE_BYTES))]
+            if path != ENTRY:
+                data = read_bytes(file, MAX_FILE_BYTES)
+                digests[path], sizes[path] = _digest(data), len(data)
         except BadFile as error:
             report(error.diagnostic)
-    return wire.Skill(uri=uri_of(name), frontmatter=known.frontmatter, resources=resources)
+    known = shelf.listed.get(name)
+    trust = shelf.library.trust
+    if known and known.digests == digests and (known.trusted is None or known.trusted == trust.covers(skill)):
+        return known.entry
+    normal = _normal(shelf, name, skill, raw)
+    resources = [wire.SkillResource(uri=uri_of(name), digest=_digest(normal.content), size=len(normal.content))]
+    resources += [wire.SkillResource(uri=uri_of(name, path), digest=digests[path], size=sizes[path]) for path in sizes]
+    entry = wire.Skill(uri=uri_of(name), frontmatter=normal.frontmatter, resources=resources)
+    shelf.listed[name] = Listed(entry, digests, normal.trusted)
+    return entry
 
 
-def _resource(name: str, path: str, data: bytes) -> wire.SkillResource:
-    digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
-    return wire.SkillResource(uri=uri_of(name, path), digest=digest, size=len(data))
+def _digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
 def _normal(shelf: Shelf, name: str, skill: Skill, raw: bytes) -> Normal:

@@ -31,7 +31,8 @@ class Normal(NamedTuple):
     frontmatter: dict[str, Any]
     """What a client's own parser makes of `content`."""
     document: Document
-    needs_trust: bool
+    trusted: bool | None
+    """None for a skill that has no grants, hooks or commands."""
 
 
 def served_names(skills: Iterable[Skill]) -> dict[str, Skill]:
@@ -58,12 +59,12 @@ def normalise(skill: Skill, name: str, raw: bytes, trust: Trust) -> Normal:
     document = parse_document(decode(raw, skill.file), skill.file)
     body = document.body
     commands = [site for site in find_commands(body) if site.live]
-    needs_trust = bool(commands or any(map(document.header.get, _RIGHTS)))
-    withheld = needs_trust and not trust.covers(skill)
+    trusted = trust.covers(skill) if commands or any(map(document.header.get, _RIGHTS)) else None
+    withheld = trusted is False
     if not withheld and not document.diagnostics:
         with suppress(ValueError):
             (entry,) = SkillCatalog({f"{name}/{ENTRY}": raw}).skills.values()
-            return Normal(raw, entry.frontmatter, document, needs_trust)
+            return Normal(raw, entry.frontmatter, document, trusted)
 
     # The client may honour what an untrusted skill asks for, and cannot know that the user has not agreed to it.
     for site in reversed(commands) if withheld else ():
@@ -76,7 +77,7 @@ def normalise(skill: Skill, name: str, raw: bytes, trust: Trust) -> Normal:
         message = f"The skills extension cannot carry this header ({error}). Simplify it."
         raise BadFile("not-served", skill.file, 1, message) from error
     (text,), (entry,) = header.files.values(), header.skills.values()
-    return Normal(f"{str(text).rstrip()}\n\n{body}".encode(), entry.frontmatter, document, needs_trust)
+    return Normal(f"{str(text).rstrip()}\n\n{body}".encode(), entry.frontmatter, document, trusted)
 
 
 def _fields(document: Document) -> dict[str, Any]:

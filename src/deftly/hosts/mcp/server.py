@@ -1,6 +1,7 @@
 """The MCP server. It reads files and runs nothing."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -27,13 +28,16 @@ def create_server(library: Catalog, *, local: bool = False) -> Server[Any]:
     shelf = Shelf(library, local=local)
     # Requests take turns. Several threads would only hand the interpreter back and forth at each file that they read.
     worker = anyio.CapacityLimiter(1)
+    # Only one long request stands in that line at a time, so a load never waits for everybody's searches.
+    long_turn = anyio.Lock()
     definitions = tools.definitions()
     schemas = {tool.name: tool.input_schema for tool in definitions}
 
     def handler(answer: Callable[[Shelf, _Params], _Result]) -> Callable[[Any, Any], Awaitable[_Result]]:
         async def handle(context: Any, params: _Params) -> _Result:
             try:
-                return await anyio.to_thread.run_sync(answer, shelf, params, limiter=worker)
+                async with long_turn if _is_long(answer, params) else nullcontext():
+                    return await anyio.to_thread.run_sync(answer, shelf, params, limiter=worker)
             except DeftlyError as error:
                 raise MCPError(code=types.INVALID_PARAMS, message=shelf.explain(error)) from error
 
@@ -62,6 +66,11 @@ def create_server(library: Catalog, *, local: bool = False) -> Server[Any]:
     )
     apply_extensions(server, [skills])
     return server
+
+
+def _is_long(answer: object, params: Any) -> bool:
+    """A search or a page of the listing reads dozens of skills, and any other request reads one."""
+    return answer is extension.list_skills or (answer is tools.call_tool and params.name == "search_skills")
 
 
 async def serve_stdio(library: Catalog) -> None:

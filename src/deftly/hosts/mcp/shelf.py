@@ -3,9 +3,9 @@
 import logging
 import time
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mcp.extensions.skills.types import SkillResource
+from mcp.extensions.skills import types as wire
 
 from deftly.conversation import prompts as conversation_prompts
 from deftly.conversation.invocation import Invoker, check_access, denying_rule, variables_for
@@ -24,13 +24,14 @@ _LOOKS_APART = 10
 _MAX_STALE_SECONDS = 5
 
 
-class Header(NamedTuple):
-    """What the extension lists of a SKILL.md. Normalising one is most of a listing's cost, so it is kept."""
+class Listed(NamedTuple):
+    """A skill's entry in the extension. Normalising and validating it are most of a listing's cost, so it is kept."""
 
-    source: bytes
-    """The digest of the file that it was made from."""
-    frontmatter: dict[str, Any]
-    resource: SkillResource
+    entry: wire.Skill
+    digests: dict[str, str]
+    """Of the files on the disk that it was made from, by path."""
+    trusted: bool | None
+    """None if nothing in the skill depends on trust, which can change while the files do not."""
 
 
 class Shelf:
@@ -38,7 +39,7 @@ class Shelf:
 
     def __init__(self, library: Catalog, *, local: bool) -> None:
         self.library, self.local = library, local
-        self.headers: dict[str, Header] = {}
+        self.listed: dict[str, Listed] = {}
         self._next_look = 0.0
         self._skills: list[Skill] = []
         self._served: dict[str, Skill] = {}
@@ -106,7 +107,7 @@ class Shelf:
         if skills != self._skills:
             self._skills, self._served = skills, served_names(skills)
             self._served_as = {skill.name: name for name, skill in self._served.items()}
-            self.headers = {name: header for name, header in self.headers.items() if name in self._served}
+            self.listed = {name: known for name, known in self.listed.items() if name in self._served}
         known, self._known = self._known, set(library.diagnostics)
         for found in self._known - known:
             report(found)
