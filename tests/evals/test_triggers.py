@@ -4,6 +4,8 @@ from collections import Counter
 import pytest
 from loopback import Reply, call, failure
 
+from deftly import Library
+from deftly.evals.stage import Stage
 from deftly.library.usage import use_scores
 
 
@@ -143,3 +145,13 @@ def test_results_never_overwrite_the_queries(cli, pdf):
     folder = pdf(["merge PDF files"])
     assert cli("eval", "triggers", "pdf", "--offline", "--out", folder / "evals").exit_code == 2
     assert json.loads((folder / "evals/triggers.json").read_text())[0]["query"] == "merge PDF files"
+
+
+def test_a_skill_added_during_a_run_changes_none_of_its_trials(pdf, write_skill):
+    pdf()
+    library = Library.discover()
+    stage = Stage(library, library.get("pdf"))
+    write_skill("late", "Merges anything.")
+    stage.library.refresh()
+    for each in (stage, stage.described_as("Joins PDF files.")):
+        assert each.opening("merge these")[0].skills == ("pdf",)

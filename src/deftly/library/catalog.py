@@ -69,7 +69,7 @@ class Catalog:
         )
         self._fixed_settings, self._progress = settings, progress
         self._subprojects: list[Path] = []
-        self._stand_ins: dict[str, Skill] = {}
+        self._is_snapshot = False
         self._held_out: frozenset[str] = frozenset()
         self._entries: dict[str, dict[str, Entry]] = {}
         self._index: Index | None = None
@@ -85,7 +85,7 @@ class Catalog:
     def refresh(self, older_than: float = 0) -> None:
         """Look at the disk again, unless the last look is less than `older_than` seconds old."""
         with self._lock:
-            if older_than and time.monotonic() - self._looked_at < older_than:
+            if self._is_snapshot or (older_than and time.monotonic() - self._looked_at < older_than):
                 return
             settings = self._fixed_settings or read_settings(self.project, self.root, self.trust)
             discovery = Discovery(self.trust, self._entries, self._progress)
@@ -94,10 +94,7 @@ class Catalog:
                 discovery.search(installed_plugins(settings.plugins, (self.project, self.root), discovery.diagnostics))
             for folder in self._subprojects:
                 self._add_subproject(discovery, folder)
-            found = discovery.skills
-            if self._stand_ins:
-                found = list((Names(found).winners | self._stand_ins).values())
-            self._names = Names(found)
+            self._names = Names(discovery.skills)
             skills = list(self._names.winners.values())
             if skills != self.skills:
                 self.skills, self._index = skills, None
@@ -167,15 +164,16 @@ class Catalog:
     def under_test(self, *skills: Skill, beside: Sequence[Skill] = ()) -> Self:
         """A copy in which `skills` replace others of their names, and their own test requests do not help to find them.
 
-        The skills `beside` them are added as they are.
+        The skills `beside` them are added as they are. It never rescans, so all trials meet one library.
         """
         from copy import copy
 
         trial = copy(self)
-        trial._stand_ins = self._stand_ins | {skill.name: skill for skill in (*beside, *skills)}
+        trial._names = Names(list((self._names.winners | {skill.name: skill for skill in (*beside, *skills)}).values()))
+        trial.skills, trial.lines = list(trial._names.winners.values()), Lines(self.settings, trial._names.winners)
         trial._held_out = self._held_out | {skill.name for skill in skills}
         trial._subprojects, trial._index, trial._lock = list(self._subprojects), None, RLock()
-        trial.refresh()
+        trial._is_snapshot = True
         return trial
 
     def visit(self, file: Path) -> None:
