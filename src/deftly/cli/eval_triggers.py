@@ -70,7 +70,7 @@ def command(
             shared.announce(runner, runner.plan([]), dry_run, as_json)
         report, label = evaluate_offline(stage, queries), "the router"
     else:
-        ask, label = trials.host(host, model, steps, ", or use --offline")
+        ask, label = trials.host(host, model, steps, "--offline needs no model: it scores with the router alone.")
         shared.announce(runner, plan_triggers(runner, ask, stage, queries, runs), dry_run, as_json)
         report = shared.run(runner, lambda: evaluate_triggers(runner, ask, stage, queries, runs))
     results = Results.of(skill, out)

@@ -73,7 +73,7 @@ async def open_agent(session: Session, *, answers: bool = True) -> "AsyncIterato
             raise Refusal(f"That conversation took place in {started.project}. Resume it from there.")
         spec, folders = spec or started.model, folders or started.folders
         output.report(past.diagnostics)
-    model = open_model(spec)
+    model = open_model(spec, "`deftly prompt` needs no model: it prints the context, to pipe into one.")
     library = open_library(folders, session.trust)
     output.report_briefly(library.diagnostics)
     async with model, open_servers(library) as servers:

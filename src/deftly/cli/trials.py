@@ -10,7 +10,7 @@ import click
 
 from deftly import DeftlyError
 from deftly.cli import output
-from deftly.cli.options import require_extra
+from deftly.cli.options import open_model, require_extra
 from deftly.evals import limits
 from deftly.text import counted, one_line
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from deftly.evals.triggers import Host
 
 Value = TypeVar("Value")
+Command = Callable[..., None]
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 _ERRORS_SHOWN = 5
 
@@ -44,7 +45,7 @@ host_option = click.option(
 dry_run_option = click.option("--dry-run", is_flag=True, help="Give the estimate, and run nothing.")
 
 
-def count_option(name: str, default: int, help: str, most: int = 1_000) -> Callable[[Any], Any]:
+def count_option(name: str, default: int, help: str, most: int = 1_000) -> Callable[[Command], Command]:
     return click.option(name, type=click.IntRange(1, most), default=default, show_default=True, metavar="N", help=help)
 
 
@@ -59,24 +60,21 @@ class Trials:
     fresh: bool = False
     scheduler: str | None = None
 
-    def model(self, spec: str | None, remedy: str = "") -> "ModelName":
-        if not spec:
-            raise DeftlyError(f"This needs a model. Give --model anthropic:NAME or --model openai:NAME{remedy}.")
-        require_extra("models", "pydantic_ai", "anthropic", "openai")
-        from deftly.agent.model import Model
+    def model(self, spec: str | None, instead: str = "") -> "ModelName":
+        model = open_model(spec, instead, api_key="on-the-workers" if self.scheduler else None)
         from deftly.evals.trial import ModelName
 
-        name = ModelName.of(Model(spec, api_key="on-the-workers" if self.scheduler else None))
+        name = ModelName.of(model)
         self._check_price(name.spec)
         return name
 
-    def host(self, host: str, spec: str | None, steps: int, remedy: str = "") -> "tuple[Host, str]":
+    def host(self, host: str, spec: str | None, steps: int, instead: str = "") -> "tuple[Host, str]":
         """With a name for the report."""
         from deftly.evals.claude_code import on_claude_code
         from deftly.evals.triggers import on_model
 
         if host == "deftly":
-            model = self.model(spec, remedy)
+            model = self.model(spec, instead)
             return on_model(model, steps), model.spec
         if spec and spec.startswith("openai:"):
             raise DeftlyError(f"Claude Code cannot run {spec}. Give --model anthropic:NAME.")
@@ -106,7 +104,7 @@ class Trials:
             raise DeftlyError(f"The price of {spec} is not known, so --max-cost cannot hold. Use --max-tokens.")
 
 
-def trial_options(command: Callable[..., None]) -> Callable[..., None]:
+def trial_options(command: Command) -> Command:
     """Adds the options of `Trials`, and passes the command `trials`."""
 
     @count_option("--jobs", limits.JOBS, "Trials at a time.")
