@@ -13,13 +13,27 @@ TRIGGERS = {"should_trigger": ["notes for v2"], "should_not_trigger": ["take mee
 TASKS = {"evals": [{"prompt": "notes for v3", "expected_output": "Notes.", "expectations": ["They are short"]}]}
 
 
-@pytest.mark.parametrize(("name", "about"), [("release-notes", ""), ("2026", ""), ("no", 'a: <b> #1 "x"\n合并 ' * 90)])
+@pytest.mark.parametrize(
+    ("name", "about"), [("release-notes", ""), ("2026", ""), ("周报", ""), ("no", 'a: <b> #1 "x"\n合并 ' * 90)]
+)
 def test_a_new_skill_lints_clean_and_has_eval_files(cli, name, about):
     assert cli("new", name, "--about", about).exit_code == 0
     assert cli("lint", "--json").json["diagnostics"] == []
     skill = Library.discover().get(name)
     assert {query.should_trigger for query in read_queries(skill)[0]} == {True, False}
     assert read_tasks(skill)[0].assertions
+
+
+@pytest.mark.parametrize(
+    ("about", "description"),
+    [
+        ("整理周报。", "整理周报。 Use when the user asks for help with 周报."),
+        ("当用户要写周报时使用。", "当用户要写周报时使用。"),
+    ],
+)
+def test_the_authors_words_are_kept_as_typed(cli, about, description):
+    cli("new", "周报", "--about", about)
+    assert Library.discover().get("周报").description == description
 
 
 @pytest.mark.parametrize("name", ["My Skill", "../out", "a--b", "x" * 65, "", "pdf"])

@@ -83,7 +83,8 @@ Its instructions are:
 
 Write five different tasks that test whether the skill helps. Each prompt is a user's request that holds all the \
 data it needs: there are no input files and no network. Each has two to four expectations: statements about the \
-result that a reader can check, and that an agent without the skill might well get wrong.
+result that a reader can check, and that an agent without the skill might well get wrong. Write in the \
+description's language.
 
 Answer with JSON alone:
 {{"evals": [{{"prompt": "...", "expected_output": "...", "expectations": ["..."]}}]}}"""
@@ -93,7 +94,7 @@ Revise the instructions of an Agent Skill, given its author's feedback on test r
 
 Find the cause behind each complaint and change the instructions so that it is cured for all tasks of that kind, not \
 only these. Give reasons rather than rules in capitals. Keep what works word for word, and remove what misleads. \
-Add no expected answer. {_MATERIAL}
+Keep their language, and add no expected answer. {_MATERIAL}
 
 {{material}}
 

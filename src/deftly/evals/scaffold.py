@@ -1,17 +1,16 @@
 """A new skill with its eval files: a frame to fill in, or a model's draft."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
+from deftly.check.lint.cues import find_cue
+from deftly.check.lint.header import MAX_NAME_CHARS, nearest_name
 from deftly.diagnostics import Refusal
 from deftly.evals.folders import File, Files, write_files
 from deftly.skill import yaml
 from deftly.skill.editing import scalar
 from deftly.text import one_line, shorten
-
-MAX_NAME_CHARS = 64
 
 _BODY = """\
 # {title}
@@ -28,8 +27,8 @@ Say what the user should have at the end, and how to check it.
 
 
 def check_name(name: str, parent: Path) -> None:
-    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) > MAX_NAME_CHARS:
-        nearest = "-".join(re.findall("[a-z0-9]+", name.lower()))[:MAX_NAME_CHARS].strip("-")
+    nearest = nearest_name(name)[:MAX_NAME_CHARS].strip("-")
+    if not name or name != nearest:
         raise Refusal(
             f"A skill's name is at most {MAX_NAME_CHARS} lower-case letters, digits and single hyphens."
             f" Try {nearest or 'one such as release-notes'}."
@@ -40,8 +39,10 @@ def check_name(name: str, parent: Path) -> None:
 
 def frame(name: str, about: str = "") -> Files:
     topic = name.replace("-", " ")
-    summary = shorten(" ".join(one_line(about).replace("<", "").replace(">", "").split()), 200).rstrip(".")
-    description = f"{summary or f'Helps with {topic}'}. Use when the user asks for help with {topic}."
+    summary = shorten(" ".join(one_line(about).replace("<", "").replace(">", "").split()), 200)
+    description = summary or f"Helps with {topic}"
+    if find_cue(description) is None:
+        description += f"{'.' if description[-1].isalnum() else ''} Use when the user asks for help with {topic}."
     task = {
         "prompt": f"Help me with {topic}.",
         "expected_output": "Replace this task with a real request, and say here what success looks like.",
@@ -57,7 +58,7 @@ def skill_files(
     labelled = dict.fromkeys(positives, True) | dict.fromkeys(negatives, False)
     triggers = [{"query": query, "should_trigger": label} for query, label in labelled.items()]
     evals = {"skill_name": name, "evals": [{"id": id, **task, "files": []} for id, task in enumerate(tasks, 1)]}
-    typed_name = name if yaml.load(name) == name else json.dumps(name)
+    typed_name = name if yaml.load(name) == name else json.dumps(name, ensure_ascii=False)
     texts = {
         "SKILL.md": f"---\nname: {typed_name}\ndescription: {scalar(description)}\n---\n\n{body.strip()}",
         "evals/triggers.json": json.dumps(triggers, ensure_ascii=False, indent=2),

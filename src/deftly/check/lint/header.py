@@ -200,7 +200,7 @@ def name_format(source: Source) -> Iterator[Finding]:
     name = unicodedata.normalize("NFKC", source.document.get("name"))
     if source.skill.is_command or not name:
         return
-    valid = "-".join(re.findall(r"[^\W_]+", name.lower()))
+    valid = nearest_name(name)
     if len(name) > MAX_NAME_CHARS:
         message = f"The name has {len(name)} characters and the limit is {MAX_NAME_CHARS}."
         yield Finding(source.span_of("name"), message, "Shorten it, and the folder's name with it.")
@@ -219,6 +219,11 @@ def name_mismatch(source: Source) -> Iterator[Finding]:
     differs = unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder)
     if name and differs and not source.skill.is_command:
         yield Finding(source.span_of("name"), f"The folder is named `{folder}`.", "Give both the same name.")
+
+
+def nearest_name(name: str) -> str:
+    """In the form that `name_format` asks for, whatever its length."""
+    return "-".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).lower()))
 
 
 def _folder_name(source: Source) -> str:
