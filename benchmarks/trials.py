@@ -15,7 +15,7 @@ from measure import DEFTLY, clean_env, print_table, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from loopback import Loopback, call
-from simulation import simulate_tasks, simulate_tokens, simulate_triggers
+from simulation import simulate_tasks, simulate_tokens, simulate_triggers, simulate_two_kinds
 
 TRIALS, JOBS = 200, 20
 REPEATS = 1_000
@@ -58,9 +58,13 @@ def intervals() -> None:
     helped = [simulate_tasks(*size, checks, *lift, REPEATS) for size, checks in sizes for lift in lifts]
     same = [simulate_tasks(*size, checks, ease, 0, 0, REPEATS) for size, checks in sizes for ease in (0, 2)]
     tokens = [simulate_tokens(tasks, 3, factor, REPEATS) for tasks in (2, 3, 5, 10) for factor in (1, 1.5, 3)]
+    rare = [simulate_two_kinds(*size, (0.9, 0.9), (1, 0), REPEATS) for size, checks in sizes if checks == 1]
+    mixed = [simulate_two_kinds(*size, (1, 0.6), (0, 1), REPEATS) for size, checks in sizes if checks == 1]
     shares = {
         "recall is covered": recall,
         "the difference in pass rate is covered": [covered for covered, _ in helped + same],
+        "the same, for a skill that decides one task in five": rare,
+        "the same, for one that helps four and ruins the fifth": mixed,
         "the difference in tokens is covered": tokens,
         "a skill against itself wins or loses": [won for _, won in same],
     }

@@ -68,3 +68,16 @@ def simulate_tokens(tasks, runs, factor, repeats):
     truth = (factor - 1) * math.exp((0.4**2 + 0.3**2) / 2)
     found = [cost_difference([task() for _ in range(tasks)]) for _ in range(repeats)]
     return fmean(each.low <= truth <= each.high for each in found)
+
+
+def simulate_two_kinds(tasks, runs, usual, rare, repeats):
+    """The coverage of the difference when one task in five is of a rare kind. A kind is each arm's chance to pass."""
+    draw = random.Random(f"{tasks} {runs} {usual} {rare}")
+
+    def task():
+        new, old = rare if draw.random() < 0.2 else usual
+        return [(draw.random() < new, draw.random() < old) for _ in range(runs)]
+
+    truth = 0.8 * (usual[0] - usual[1]) + 0.2 * (rare[0] - rare[1])
+    found = [score_difference([task() for _ in range(tasks)]) for _ in range(repeats)]
+    return fmean(each.low <= truth <= each.high for each in found)

@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from simulation import simulate_tasks, simulate_tokens, simulate_triggers
+from simulation import simulate_tasks, simulate_tokens, simulate_triggers, simulate_two_kinds
 
 from deftly.evals.statistics import cost_difference, rate, score_difference, spread
 from deftly.evals.triggers import trials_needed
@@ -54,6 +54,11 @@ def test_the_interval_of_recall_covers_the_truth(queries, ease):
 def test_the_interval_of_a_difference_covers_the_truth_and_a_skill_seldom_beats_itself(tasks, runs, assertions):
     assert simulate_tasks(tasks, runs, assertions, -1, 3, 2, 300)[0] >= 0.93
     assert simulate_tasks(tasks, runs, assertions, 0, 0, 0, 300)[1] <= 0.07
+
+
+@pytest.mark.parametrize(("tasks", "runs"), [(3, 10), (5, 3), (8, 3)])
+def test_the_interval_covers_a_skill_that_matters_on_few_tasks(tasks, runs):
+    assert simulate_two_kinds(tasks, runs, (0.9, 0.9), (1, 0), 300) >= 0.93
 
 
 def test_a_real_lift_is_found():

@@ -76,11 +76,14 @@ def score_difference(tasks: Pairs) -> Difference:
     # Bonett and Price's interval over the pairs of runs, which adds one win and one loss to what was seen.
     padded = [1.0, -1.0, *(new - old for runs in tasks for new, old in runs)]
     centre, margin = fmean(padded), _Z * math.sqrt(pvariance(padded) / len(padded))
-    # So few tasks may all have missed a kind on which the skill does nothing.
-    ends = [value, centre - margin, centre + margin, value * _TAIL ** (1 / len(tasks))]
+    # So few tasks may all have missed a kind of task, which makes up as much as this share of what users ask.
+    missed = 1 - _TAIL ** (1 / len(tasks))
+    ends = [value, centre - margin, centre + margin, value * (1 - missed)]
     if len(tasks) > 1:
         over_tasks = _student(means)
         ends += over_tasks.low, over_tasks.high
+    # On that kind the skill may do nothing, as above, or decide everything in any direction not yet ruled out.
+    ends += [value * (1 - missed) + way * missed for way in (1, -1) if any(end * way >= 0 for end in ends)]
     return Difference(value, max(min(ends), -1.0), min(max(ends), 1.0))
 
 
