@@ -89,6 +89,22 @@ def test_a_rewrite_that_is_no_better_is_not_applied(cli, pdf, rewriting):
     assert "Can merge." in (folder / "SKILL.md").read_text()
 
 
+def test_a_rewrite_that_gets_fewer_held_out_queries_right_is_not_applied(cli, pdf, serve):
+    folder, unseen = pdf(FIRE, STAY_OUT, description="Old."), next(q.text for q in SPLIT.held_out if q.should_trigger)
+    missed_before = next(query.text for query in SPLIT.choosing if query.should_trigger)
+
+    def model(request):
+        if not request.tools:
+            return '{"description": "New."}'
+        query, missed = request.last.splitlines()[-1], unseen if "New." in request.text else missed_before
+        return call("Skill", skill="pdf") if query in FIRE and query != missed else "No."
+
+    serve(model)
+    done = optimize(cli, "--apply")
+    assert (done.exit_code, done.json["description"], done.json["applied"]) == (1, "New.", False)
+    assert "Old." in (folder / "SKILL.md").read_text()
+
+
 def test_malformed_rewrites_are_errors(cli, pdf, rewriting):
     pdf(FIRE, STAY_OUT, description="Can merge.")
     rewriting()

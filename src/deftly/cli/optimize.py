@@ -94,8 +94,8 @@ def command(
         failure = shared.no_score(runner, "held-out queries without a verdict")
     elif found.history[1:] and all(attempt.error for attempt in found.history[1:]):
         failure = DeftlyError("No rewrite could be scored. Run it again, or name another model with --writer.")
-    elif apply and saved["held_out"]["verdict"] == "worse":
-        failure = Refusal("The rewrite does worse on the held-out queries, so the file was left alone.")
+    elif apply and found.fell_back:
+        failure = Refusal("The rewrite gets fewer held-out queries right, so the file was left alone.")
     elif apply and skill.read().description != skill.description:
         failure = Refusal("The description was edited meanwhile, so the file was left alone. Run it again.")
     if applied := apply and found.changed and not failure:
@@ -107,6 +107,8 @@ def command(
         _show(saved)
         if applied:
             output.say(f"Wrote it to {output.short_path(skill.file)}.")
+        elif found.fell_back and not failure:
+            output.say("The rewrite gets fewer of these right, so keep the present description.")
         elif found.changed and not failure:
             output.say("Nothing was changed. Run it again with --apply to write this description.")
         shared.point_to(results.folder, out)

@@ -81,6 +81,11 @@ class Optimization:
         pairs = zip(self.after.results, self.before.results, strict=True)
         return score_difference([[(bool(new.correct), bool(old.correct))] for new, old in pairs])
 
+    @property
+    def fell_back(self) -> bool:
+        """So few queries seldom prove a rewrite worse, so getting fewer right is reason enough to keep the original."""
+        return bool(self.difference and self.difference.value < 0)
+
     def as_json(self) -> dict[str, Any]:
         difference = self.difference
         return {
