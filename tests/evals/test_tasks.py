@@ -179,7 +179,64 @@ def test_a_failed_run_is_left_out_with_its_partner_and_a_flaky_task_is_flagged(c
     serve(["GOOD", failure(400), "GOOD", "GOOD", "GOOD", "poor"])
     done = cli("eval", "tasks", "pdf", "--jobs", 1, "--json")
     assert done.json["run_summary"]["without_skill"]["pass_rate"]["mean"] == 0.5
-    assert (len(done.json["unscored_runs"]), [flag["kind"] for flag in done.json["flags"]]) == (1, ["flaky"])
+    assert (len(done.json["unscored_runs"]), [flag["kind"] for flag in done.json["flags"]]) == (
+        1,
+        ["incomplete", "flaky"],
+    )
+    assert "2 of 3 pairs. Runs with no result: 0 with the skill and 1 without it" in done.json["notes"][0]
+
+
+def test_the_means_agree_with_the_difference_when_errors_leave_tasks_uneven(cli, serve, pdf):
+    pdf(tasks=tasks(GOOD, count=2))
+    serve(["GOOD", "poor", "poor", "GOOD", *[failure(400), "poor", "poor", "GOOD"] * 2])
+    found = cli("eval", "tasks", "pdf", "--jobs", 1, "--json").json
+    means = [found["run_summary"][arm]["pass_rate"]["mean"] for arm in ("with_skill", "without_skill")]
+    assert (means, found["difference"]["pass_rate"]["value"]) == ([0.5, 0.5], 0)
+
+
+def test_both_arms_run_on_the_model_that_was_asked_for(cli, serve, pdf):
+    pdf(tasks=tasks(GOOD, count=1), header="model: stronger")
+    server = serve(follows_the_skill)
+    assert "`model: stronger` is ignored" in cli("eval", "tasks", "pdf", "--runs", 1).stderr
+    assert [request.body["model"] for request in server.requests] == ["scripted"] * 2
+
+
+def test_a_prompt_that_names_the_skill_is_no_unknown_command_to_the_baseline(cli, serve, pdf):
+    pdf(tasks=tasks(GOOD, count=1, prompt="/pdf merge these"), body="Say GOOD.")
+    server = serve(follows_the_skill)
+    cli("eval", "tasks", "pdf", "--runs", 1, "--jobs", 1)
+    assert "ARGUMENTS: merge these" in server.requests[0].text
+    assert server.requests[1].text == "pdf merge these"
+
+
+def test_the_older_version_comes_without_its_copy_of_the_answers(cli, serve, pdf, tmp_path):
+    files = {"cases.json": json.dumps({"evals": tasks({"contains": "SECRET"}, count=1)}), "notes.md": "the notes"}
+    old, new = pdf(files=files, body="Old.", under=tmp_path / "old"), pdf(files=files)
+    reads = tuple(("Read", {"file_path": f"../skills/pdf/{name}"}) for name in files)
+    server = serve(lambda request: "Done." if request.step else Reply(calls=reads))
+    cli("eval", "tasks", "pdf", "--runs", 1, "--against", old, "--file", new / "cases.json")
+    seen = [(" ".join(request.results)) for request in server.requests if request.results]
+    assert [("the notes" in text, "SECRET" in text) for text in seen] == [(True, False)] * 2
+
+
+def test_a_readable_project_shows_the_baseline_neither_the_skill_nor_its_history(cli, serve, pdf, sandbox, project):
+    folder = pdf(tasks=tasks({"contains": "SECRET"}, count=1), body="Say GOOD.")
+    (project / "open.txt").write_text("in view")
+    for command in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm first"):
+        subprocess.run(["git", *command.split()], check=True)
+    widen(Library([folder]).skills[0], Allowance(read=(str(project),)))
+    look = f"cd {project}; cat open.txt {folder}/SKILL.md; git show HEAD"
+    serve(lambda request: "Done." if request.step else call("Bash", command=look))
+    seen = transcript(cli("eval", "tasks", "pdf", "--runs", 1, "--trust", "--json"), "without_skill")
+    assert ("in view" in seen, "Say GOOD" in seen, "SECRET" in seen) == (True, False, False)
+
+
+def test_a_link_that_the_copy_lacks_is_named(cli, serve, pdf, tmp_path):
+    folder = pdf(tasks=tasks(GOOD, count=1), files={"notes.md": ""})
+    (folder / "scripts").symlink_to(tmp_path)
+    (folder / "alias.md").symlink_to("notes.md")
+    serve([])
+    assert "links lead to: scripts." in cli("eval", "tasks", "pdf", "--dry-run").stderr
 
 
 @pytest.mark.parametrize(
@@ -208,3 +265,11 @@ def test_the_cap_ends_a_run_that_goes_on_and_on(cli, serve, pdf):
     server = serve(lambda _: Reply(calls=(("Glob", {"pattern": "*"}),), input_tokens=5_000))
     done = cli("eval", "tasks", "pdf", "--runs", 1, "--jobs", 1, "--max-tokens", 20_000)
     assert (done.exit_code, len(server.requests)) == (2, 4)
+
+
+def test_a_cap_leaves_a_score_on_the_pairs_that_it_paid_for_and_says_so(cli, serve, pdf):
+    pdf(tasks=tasks("It is good", count=1))
+    grade = json.dumps({"grades": [{"evidence": "x", "passed": True}]})
+    serve(lambda request: Reply("work" if request.tools else grade, input_tokens=10_000))
+    done = cli("eval", "tasks", "pdf", "--jobs", 1, "--max-tokens", 45_000)
+    assert "1 of 3 pairs" in done.stdout and "so as not to pass the cap" in done.stderr

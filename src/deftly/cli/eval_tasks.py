@@ -65,7 +65,7 @@ def command(
     from deftly.evals.results import Results
     from deftly.evals.suite import read_tasks
     from deftly.evals.tasks import evaluate_tasks, task_trials
-    from deftly.evals.versions import Version
+    from deftly.evals.versions import Version, links_left_behind, places_in, sources
     from deftly.evals.workspace import Conditions, shared_allowance
     from deftly.files import state_folder
     from deftly.shell import Shell
@@ -73,8 +73,15 @@ def command(
     skill = find_skill(library, name)
     tasks, results = read_tasks(skill, files, only), Results.of(skill, out)
     worker, grader = trials.model(model), trials.model(judge or model)
-    new = Version.of(skill, skill.name, library.trust.covers(skill), [*files, results.folder])
-    old = _older(library, skill, against, new.trusted) if against else None
+    answers = [*files, results.folder]
+    new = Version.of(skill, skill.name, library.trust.covers(skill), places_in(skill, answers))
+    old, old_sources = _older(library, skill, against, answers) if against else (None, [])
+    if links := links_left_behind(skill):
+        output.note(
+            f"Runs will lack what these links lead to: {', '.join(links)}. Copy it into the skill.", fg="yellow"
+        )
+    if (own_model := skill.read().get("model")) not in ("", "inherit"):
+        output.note(f"Both arms run on {worker.spec}, so the skill's `model: {own_model}` is ignored.", fg="yellow")
     shell = Shell(library)
     unconfined = "" if trials.scheduler else shell.unconfined
     if unconfined:
@@ -89,7 +96,7 @@ def command(
         allowance=shared_allowance(skill, trusted=new.trusted and (not old or old.trusted)),
         deny=library.settings.deny,
         shell_disabled=library.settings.shell_disabled,
-        hidden=tuple(map(os.path.realpath, [skill.folder / "evals", *files, results.folder, state_folder()])),
+        hidden=tuple(map(os.path.realpath, [*sources(skill), *old_sources, *answers, state_folder()])),
     )
     runner, planned = trials.runner(), task_trials(conditions, tasks, new, old, runs)
     judging = Judge(runner, grader, conditions, read_checks(skill, tasks))
@@ -107,20 +114,23 @@ def command(
         raise shared.no_score(runner, f"no pair of results for {', '.join(task.name for task in report.undecided)}")
     if blind and not report.preference:
         raise shared.no_score(runner, "the blind comparison without a verdict")
+    if runner.halted:
+        output.note(runner.halted, fg="yellow")
     raise click.exceptions.Exit(1 if report.has_findings else 0)
 
 
-def _older(library: Library, skill: Skill, against: str, trusted: bool) -> "Version":
-    """Under the present name, so that the name is not what differs."""
+def _older(library: Library, skill: Skill, against: str, answers: Sequence[Path]) -> "tuple[Version, list[Path]]":
+    """Under the present name, so that the name is not what differs. With its sources, to hide."""
     import tempfile
 
-    from deftly.evals.versions import Version, from_git
+    from deftly.evals.versions import Version, from_git, places_in, sources
 
+    places = places_in(skill, answers)
     if os.path.exists(against):
         old = find_skill(library, os.path.abspath(against))
-        return Version.of(old, skill.name, library.trust.covers(old))
+        return Version.of(old, skill.name, library.trust.covers(old), places + places_in(old, answers)), sources(old)
     with tempfile.TemporaryDirectory() as scratch:
-        return Version.of(from_git(skill, against, Path(scratch)), skill.name, trusted)
+        return Version.of(from_git(skill, against, Path(scratch)), skill.name, library.trust.covers(skill), places), []
 
 
 def _show(benchmark: dict[str, Any]) -> None:

@@ -164,10 +164,7 @@ def _benchmark(report: "TaskReport") -> dict[str, Any]:
         for arm in ("with_skill", report.baseline):
             summary[arm] = {name: vars(found) for name in _DELTA_FORMATS if (found := report.spread(arm, name))}
         new, old = summary.values()
-        changes = {name: found.value for name, found in differences.items() if found}
-        summary["delta"] = {
-            name: format(changes.get(name, new[name]["mean"] - old[name]["mean"]), _DELTA_FORMATS[name]) for name in new
-        }
+        summary["delta"] = {name: format(new[name]["mean"] - old[name]["mean"], _DELTA_FORMATS[name]) for name in new}
     verdict, preference = differences["pass_rate"], report.preference
     ordered = sorted(report.runs, key=lambda run: (report.tasks.index(run.task), run.arm != "with_skill", run.number))
     return {

@@ -96,8 +96,10 @@ def _scores(benchmark: Figure) -> Content:
     estimate = Estimate("pass rate", found["value"], found["low"], found["high"], text, _TONES.get(word, "accent"))
     bars = []
     for task in benchmark["evals"]:
+        unpaired = {run["run_number"] for run in benchmark["unscored_runs"] if run["eval_id"] == task["eval_id"]}
         for arm in ("with_skill", baseline):
-            if rates := [run["result"]["pass_rate"] for run in _runs(benchmark["runs"], task, arm)]:
+            paired = (run for run in _runs(benchmark["runs"], task, arm) if run["run_number"] not in unpaired)
+            if rates := [run["result"]["pass_rate"] for run in paired]:
                 mean = sum(rates) / len(rates)
                 own = arm == "with_skill"
                 bars.append(Bar(task["eval_name"] if own else "", [mean * own, mean * (not own)], f"{mean:.0%}"))

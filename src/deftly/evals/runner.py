@@ -164,7 +164,9 @@ class Runner:
         if outcome.cause == "cap":
             self._halted = Outcome(None, str(self.purse.refusal()), "cap")
         elif self._failures >= MAX_FAILURES:
-            self._halted = Outcome(None, f"Not run, because {MAX_FAILURES} trials in a row had failed.", "setup")
+            self._halted = Outcome(
+                None, f"Stopped after {MAX_FAILURES} trials in a row had failed. Cure that, and run it again.", "setup"
+            )
         if outcome.cost.tokens > self._dearest.get(type(trial), Cost()).tokens:
             self._dearest[type(trial)] = outcome.cost
         async with self._room:

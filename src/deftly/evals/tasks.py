@@ -1,5 +1,7 @@
 """Whether a skill helps: each task with it, and without it or with an older version."""
 
+import asyncio
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +14,7 @@ from deftly.evals.runner import each
 from deftly.evals.statistics import Difference, Spread, cost_difference, score_difference, spread
 from deftly.evals.suite import Task
 from deftly.evals.versions import Version
+from deftly.evals.wording import ARMS
 from deftly.evals.workspace import Conditions, TaskTrial, Work
 from deftly.text import counted, shorten
 
@@ -65,19 +68,24 @@ class TaskReport:
     @cached_property
     def pairs(self) -> dict[int, list[tuple[Run, Run]]]:
         """By task, the skill's runs beside the baseline's. Both arms are scored on these and no others."""
-        sound: dict[tuple[int, str], list[Run]] = {}
-        for run in self.runs:
-            sound.setdefault((run.task.id, run.arm), []).extend([] if run.error else [run])
-        return {t.id: list(zip(sound[t.id, WITH], sound[t.id, self.baseline], strict=False)) for t in self.tasks}
+        sound = {(run.task.id, run.number, run.arm): run for run in self.runs if not run.error}
+        pairs: dict[int, list[tuple[Run, Run]]] = {task.id: [] for task in self.tasks}
+        for (task, number, arm), run in sound.items():
+            if arm == WITH and (partner := sound.get((task, number, self.baseline))):
+                pairs[task].append((run, partner))
+        return pairs
 
     @property
     def undecided(self) -> list[Task]:
-        """Tasks that errors left without a run in some arm. A score on the rest would flatter or wrong the skill."""
+        """Tasks that errors left without a pair. A score on the rest would flatter or wrong the skill."""
         return [task for task in self.tasks if not self.pairs[task.id]]
 
     def spread(self, arm: str, measure: str) -> Spread | None:
-        values = [pair[arm != WITH] for pairs in self._values(measure) for pair in pairs]
-        return spread(values) if values else None
+        """Tasks weigh alike in the mean, as they do in the difference, however many of their runs errors took."""
+        tasks = [[pair[arm != WITH] for pair in pairs] for pairs in self._values(measure)]
+        if not tasks:
+            return None
+        return replace(spread([value for runs in tasks for value in runs]), mean=fmean(map(fmean, tasks)))
 
     def difference(self, measure: str) -> Difference | None:
         """Always the skill minus the baseline."""
@@ -111,6 +119,11 @@ class TaskReport:
         pairs = self.pairs[task.id]
         if not task.assertions:
             yield Flag("ungraded", task.id, f"{task.name} has no assertions, so it has no pass rate. Add some.")
+        own = [run for run in self.runs if run.task is task]
+        if lost := [run.arm for run in own if run.error]:
+            counts = " and ".join(f"{lost.count(arm)} {ARMS[arm]}" for arm in (WITH, self.baseline))
+            scored = f"{task.name} is scored on {len(pairs)} of {len(own) // 2} pairs"
+            yield Flag("incomplete", task.id, f"{scored}. Runs with no result: {counts}. Run it again for those.")
         uneven = []
         for index, assertion in enumerate(task.assertions):
             new, old = (sum(pair[side].grades[index].passed for pair in pairs) for side in (0, 1))
@@ -133,21 +146,32 @@ def task_trials(
 ) -> list[tuple[Run, TaskTrial]]:
     """The arms take turns, so that a change in the provider's load falls on both alike."""
     return [
-        (Run(task, arm, number), TaskTrial(conditions, version, task.prompt, task.files, number))
+        (Run(task, arm, number), TaskTrial(conditions, version, _typed(task.prompt, new, version), task.files, number))
         for number in range(1, runs + 1)
         for task in tasks
         for arm, version in ((WITH, new), (OLD if old else WITHOUT, old))
     ]
 
 
+def _typed(prompt: str, skill: Version, arm: Version | None) -> str:
+    """With a skill it starts with `/name`, since whether the skill fires is for trigger trials to say.
+
+    Without one it must not, or that arm would be told of an unknown command and be marked down for saying so.
+    """
+    if re.match(rf"/{re.escape(skill.name)}(?![\w:/.-])", prompt):
+        return prompt if arm else prompt.removeprefix("/")
+    return f"/{skill.name} {prompt}" if arm else prompt
+
+
 async def evaluate_tasks(judge: Judge, trials: Sequence[tuple[Run, TaskTrial]], *, blind: bool = False) -> TaskReport:
     async def complete(run: Run, trial: TaskTrial) -> Run:
-        outcome = await judge.runner.run(trial)
-        run = replace(run, work=outcome.result, tokens=outcome.cost.tokens, error=outcome.error)
-        try:
-            return replace(run, grades=await judge.grade(run.task, run.work, run.number)) if run.work else run
-        except DeftlyError as error:
-            return replace(run, error=f"Not graded. {error}")
+        async with window:  # Graded before later runs start, so that a cap leaves scores and not only runs.
+            outcome = await judge.runner.run(trial)
+            run = replace(run, work=outcome.result, tokens=outcome.cost.tokens, error=outcome.error)
+            try:
+                return replace(run, grades=await judge.grade(run.task, run.work, run.number)) if run.work else run
+            except DeftlyError as error:
+                return replace(run, error=f"Not graded. {error}")
 
     async def compare(new: Run, old: Run) -> Comparison:
         assert new.work
@@ -157,6 +181,7 @@ async def evaluate_tasks(judge: Judge, trials: Sequence[tuple[Run, TaskTrial]], 
         except DeftlyError as error:
             return Comparison(new.task, new.number, None, str(error))
 
+    window = asyncio.Semaphore(judge.runner.jobs)
     judge.runner.expect(len(trials))
     runs = await each(complete(*planned) for planned in trials)
     tasks = list({run.task.id: run.task for run in runs}.values())

@@ -28,6 +28,13 @@ class ModelName(NamedTuple):
         return cls(str(model), model.base_url)
 
 
+class _PinnedModel(Model):
+    """A skill's or an agent's `model` field would make two arms differ in more than the skill."""
+
+    def named(self, name: str) -> Model:
+        return self
+
+
 @dataclass
 class Site:
     """What a trial is given by the machine that it runs on."""
@@ -40,7 +47,7 @@ class Site:
     def model(self, name: ModelName) -> Model:
         """From this machine's own variables."""
         if name not in self.models:
-            model = Model(name.spec)
+            model = _PinnedModel(name.spec)
             if bool(model.base_url) != bool(name.base_url):
                 variable = f"{model.provider.upper()}_BASE_URL"
                 raise DeftlyError(f"{variable} is set on one machine and not on another. Set it on all or on none.")

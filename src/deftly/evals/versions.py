@@ -12,8 +12,9 @@ from typing import Any
 
 from deftly.diagnostics import DeftlyError
 from deftly.evals.folders import File, Files, digests, read_files, write_files
-from deftly.files import read_bytes
+from deftly.files import is_within, read_bytes
 from deftly.skill import Origin, Skill
+from deftly.skill.bundle import bundled_files
 from deftly.skill.editing import with_field
 
 _NOT_CARRIED = {"evals", ".venv", "__pycache__"}
@@ -32,17 +33,14 @@ class Version:
 
     @classmethod
     def of(cls, skill: Skill, name: str, trusted: bool, answers: Collection[Path] = ()) -> "Version":
-        """`answers` lie outside `evals/`, yet stay behind. A plugin's skill comes with the whole plugin."""
-        top = Path(os.path.realpath(skill.origin.plugin_root or skill.folder))
-        hidden = {path.resolve() for path in answers if top in path.resolve().parents}
+        """`answers` are places in the skill that lie outside `evals/`, yet stay behind."""
+        top = _top(skill)
 
         def carried(path: Path) -> bool:
-            real = path.resolve()
-            return not any(map(real.is_relative_to, hidden)) and not any(
-                part in _NOT_CARRIED or part.endswith("-workspace") for part in real.relative_to(top).parts[:-1]
-            )
+            place = path.resolve().relative_to(top)
+            return not any(map(place.is_relative_to, answers)) and all(map(_is_carried, place.parts[:-1]))
 
-        files = {} if skill.is_command and not skill.origin.plugin else read_files(top, wanted=carried)
+        files = read_files(top, wanted=carried) if _has_folder(skill) else {}
         own = Path(os.path.realpath(skill.folder), skill.path.name)
         file = own.relative_to(top).as_posix() if own.is_relative_to(top) else own.name
         source = read_bytes(skill.file)
@@ -62,9 +60,28 @@ class Version:
         return Skill(self.name, str(top / self.file), origin, self.description)
 
 
+def places_in(skill: Skill, paths: Collection[Path]) -> list[Path]:
+    """Those of `paths` that lie in the skill, from its top, so that they can be found in another version too."""
+    top = _top(skill)
+    return [real.relative_to(top) for real in map(Path.resolve, paths) if top in real.parents]
+
+
+def links_left_behind(skill: Skill) -> list[str]:
+    """A copy follows a link only to one of the skill's own files."""
+    top = _top(skill)
+    links = (path for path in bundled_files(top, _is_carried) if path.is_symlink()) if _has_folder(skill) else ()
+    lost = (link for link in links if not (link.is_file() and is_within(link, top)))
+    return [link.relative_to(top).as_posix() for link in lost if os.path.realpath(link) != os.path.realpath(skill.file)]
+
+
+def sources(skill: Skill) -> list[Path]:
+    """Where a run could find the instructions or the answers, if the sandbox shows the place that the skill is in."""
+    return [skill.path, skill.folder / "evals", *(folder / ".git" for folder in skill.path.resolve().parents)]
+
+
 def from_git(skill: Skill, revision: str, scratch: Path) -> Skill:
     """The skill as it was at `revision`, written under `scratch`."""
-    top = Path(os.path.realpath(skill.origin.plugin_root or skill.folder))
+    top = _top(skill)
     command = ["git", "-C", str(top), "archive", "--format=tar", "--end-of-options", revision, "."]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
@@ -79,3 +96,16 @@ def from_git(skill: Skill, revision: str, scratch: Path) -> Skill:
     origin = skill.origin._replace(plugin_root=str(scratch) if skill.origin.plugin else "")
     old = skill._replace(file=str(file), origin=origin)
     return old._replace(description=old.read().description)
+
+
+def _top(skill: Skill) -> Path:
+    """A plugin's skill comes with the whole plugin."""
+    return Path(os.path.realpath(skill.origin.plugin_root or skill.folder))
+
+
+def _has_folder(skill: Skill) -> bool:
+    return not skill.is_command or bool(skill.origin.plugin)
+
+
+def _is_carried(folder: str) -> bool:
+    return folder not in _NOT_CARRIED and not folder.endswith("-workspace")

@@ -5,7 +5,7 @@ from typing import Any
 
 Figure = Mapping[str, Any]
 
-ARMS = {"with_skill": "with the skill", "without_skill": "without it", "old_skill": "old version"}
+ARMS = {"with_skill": "with the skill", "without_skill": "without it", "old_skill": "with the old version"}
 MEASURES = {"pass_rate": "pass rate", "tokens": "tokens", "time_seconds": "time"}
 _FORMATS = {"pass_rate": "{:{sign}z.0%}", "tokens": "{:{sign}z,.0f}", "time_seconds": "{:{sign}z.1f} s"}
 

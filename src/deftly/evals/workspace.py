@@ -161,12 +161,9 @@ class TaskTrial:
         )
 
     def _request(self) -> str:
-        """With a skill it is `/name`, since whether the skill fires is for trigger trials to say."""
-        request = self.prompt
-        if self.files:
-            request = prompts.INPUT_FILES.format(prompt=request, names=shorten(", ".join(self.files), 2_000))
-        command = f"/{self.version.name}" if self.version else ""
-        return f"{command} {request}" if command and request.split(maxsplit=1)[0] != command else request
+        if not self.files:
+            return self.prompt
+        return prompts.INPUT_FILES.format(prompt=self.prompt, names=shorten(", ".join(self.files), 2_000))
 
 
 class _Record:
@@ -189,8 +186,8 @@ class _Record:
                 self._site.spend(self._model, usage)
             case Diagnosed(diagnostic):
                 self.notes.append(self.portable(diagnostic.message))
-            case Replied(text, calls, usage, model):
-                self._site.spend(model or self._model, usage)
+            case Replied(text, calls, usage):
+                self._site.spend(self._model, usage)
                 self._add("reply", text)
                 for call in calls:
                     self._add("call", f"{call.tool} {json.dumps(call.input, ensure_ascii=False)}")
