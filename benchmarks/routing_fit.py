@@ -19,8 +19,9 @@ from deftly.library.search import Index, gate, ranking
 
 # Library size, how many such libraries to draw, and the share of unwanted requests to try on each.
 SMALL = ((1, 100, 0.02), (4, 100, 0.03), (50, 10, 0.25), (200, 2, 1.0))
-# Short requests are scarce here and common in use. Another skill's request is often a fair one for a drawn library.
-IMPORTANCE = {"short": 3.0, "absent": 0.1}
+# Our own requests are scarce here and common in use, and a missing match costs more than a needless one.
+# Another skill's request is often a fair one for a drawn library.
+IMPORTANCE = {"corpus": 4.0, "short": 5.0, "chat": 3.0, "follow-ups": 3.0, "uncovered": 2.0, "absent": 0.07}
 FOLDS = 5
 RIDGE = 2.0
 
@@ -117,7 +118,7 @@ def cross_validate(trials: list[Trial], sizes: list[int]) -> None:
             if trial.case.kind == "corpus" and trial.size in results and folds[trial.case.owner] == fold:
                 right = trial.right[np.argsort(-trial.signals @ ranked, kind="stable")] if trial.fit else trial.right
                 passes = trial.fit is not None and fits @ trial.fit >= 0
-                wins = trial.leader is not None and clear @ trial.leader >= gate.clear_odds(len(trial.right))
+                wins = trial.leader is not None and gate.wins(clear, trial.leader, len(trial.right))
                 hits = [right[:k].any() for k in (1, 5, 10)]
                 results[trial.size].append([*hits, passes, wins, trial.right[0] if wins else np.nan])
     print_table(

@@ -24,6 +24,17 @@ I have to run and pick up the kids now, let's carry on with this some other day
 谢谢 | 继续 | 好的 | 你好 | 辛苦了 | 太好了，谢谢你 | 没问题 | 嗯嗯 | 再见 | 明白了 | 早上好 | 可以 | 你是谁？ | 哈哈哈
 不用了，谢谢 | 你还在吗 | 晚安，明天见 | 收到 | 非常感谢你的帮助 | 好，就这样吧 | 对不起，我说错了 | 你真厉害
 спасибо | продолжай | привет, как дела? | да, давай
+hey there | thank you so much, that saved me an hour | ha, that's hilarious | good morning, hope you slept well
+wow, neat | you're a lifesaver | brb, grabbing coffee | ugh, it's been a long day | nice work on that one
+that's all for now, cheers | no worries | sorry, my cat walked on the keyboard | I owe you one
+hello again, I'm back from lunch | how's it going? | what model are you | oh I see, that makes sense now
+see you on Monday | you were right all along | my bad, I misread it | this is driving me nuts
+fantastic, exactly what I was after | I'm new here, nice to meet you | have a great holiday | gotcha | k thx
+phew, finally | sweet, it passes now | that was fast! | calling it a night | impressive stuff | hm, weird
+well that's embarrassing | can I ask you something? | I appreciate your patience with me | yay it works | 谢谢你
+good catch | 太厉害了 | 你好呀 | 早啊 | 好的，我先去吃饭了 | 哈哈笑死我了 | 你是谁 | 没事，不着急
+辛苦了，今天就到这里 | 牛啊，一次就成功了 | 原来如此，懂了 | 在吗 | 不好意思，刚才打错了 | спасибо большое | 周末愉快
+ты молодец | добрый день | merci beaucoup | всё понял, до завтра | danke schön | gracias, perfecto
 """)
 
 FOLLOW_UPS = _split("""
@@ -42,6 +53,18 @@ No, I meant the other one, the one you mentioned right at the beginning before w
 Okay, go ahead with what you suggested, and let me know when you have finished all of it
 再试一次 | 短一点 | 还是不行 | 为什么？ | 用第二个方案 | 继续下一步 | 我没看懂 | 再详细一点 | 改回去 | 你确定吗
 不是这个意思 | 举个例子 | 先跳过这个 | 刚才那个再说一遍 | 两个都要 | 接着写 | 还有别的吗 | 等一下，我看看
+ok go on | yes do that | looks good, ship it | continue | go with the second option | no, the other one
+try again please | hmm, that didn't work | revert that | can you make it a bit shorter? | do the rest the same way
+yes to all | keep the original wording | why did you do that? | let's do option B | sounds good, go for it
+ok now do the same for the other two | what did you change? | approved | not quite, try a different approach
+use your best judgement | pick up where you left off | show me the result again | still broken
+never mind, leave it as it was | fine by me | start with the first three | are you sure about that?
+hold off on that for now | up to you | what's left to do? | one more time | don't touch anything else
+yes, but keep it simple | all good, wrap it up | any progress? | it's still failing | I've done that, what next?
+yep, apply those changes | both please | just do it | could you say that in plainer words? | 继续 | let's move on
+可以，开始吧 | scratch that | 撤销刚才的修改 | give me more detail on the last point | 就按你说的来
+which would you recommend? | 为什么这样做 | 好的，就这么办 | 确认 | 再改短一点 | да, давай так | 剩下的也一样处理
+не работает | 先别动 | sí, continúa | 换一种写法试试
 """)
 
 UNCOVERED = _split("""
@@ -71,6 +94,20 @@ If a train leaves at noon going sixty miles an hour, how far has it travelled by
 唐朝是哪一年建立的 | 给我的小猫起个名字 | 月亮离地球有多远 | 讲个笑话 | 红楼梦的作者是谁 | 十七乘以二十三等于多少
 红烧肉怎么做才好吃 | 企鹅为什么不怕冷 | 足球的越位是什么意思 | 衣服上的油渍怎么洗掉 | 长江有多长
 推荐一部好看的喜剧电影
+what is the capital of Australia? | who wrote Pride and Prejudice? | how tall is Mount Everest | why is the sky blue?
+when did the Berlin Wall fall? | how many legs does a spider have | what's 17 times 23? | who won the world cup in 2018
+how long should I boil an egg | what's the difference between a frog and a toad? | how far away is the moon
+what language do they speak in Brazil? | is a tomato a fruit? | what caused the first world war
+who painted the Mona Lisa | why do cats purr | what's the largest ocean on Earth? | how do vaccines work?
+what does serendipity mean | how many ounces in a pound | can dogs eat grapes?
+who was the first president of the United States | what is the speed of light | why do leaves change colour in autumn
+what's a good name for a goldfish | how do I get red wine out of a carpet | what are the rules of chess
+tell me a fun fact about octopuses | which planet is closest to the sun? | how old is the universe
+where are the pyramids | what's the plot of Hamlet | is it safe to swim after eating | how do airplanes stay in the air
+what year did the Titanic sink | who invented the telephone? | how many bones are in the human body
+what's the boiling point of water in Fahrenheit | why do we have leap years | recommend a film for a rainy evening
+法国的首都是哪里 | 李白是哪个朝代的 | 地球到太阳有多远 | 为什么海水是咸的 | 西红柿炒鸡蛋怎么做 | 世界上最高的山是什么
+一年有多少天 | 感冒了应该喝什么 | кто написал войну и мир | сколько лет земле
 """)
 
 UNWANTED = {"chat": CHAT, "follow-ups": FOLLOW_UPS, "uncovered": UNCOVERED}
@@ -94,5 +131,29 @@ redis redis
 写单元测试 test | 翻译这篇文章 translat | 优化 SQL 查询 sql | 画一个流程图 diagram | 生成一张图片 image
 帮我改简历 resume | 把音频转录成文字 transcri | 重构这个函数 refactor | 好的，再整理一下会议纪要 meeting
 做个竞品分析 competit | 扫描安全漏洞 secur | 写一封营销邮件 email | 数据库迁移 migrat
+merge two pdfs pdf | 写周报 report | docker docker | fix my dockerfile docker | make a slide deck ppt
+review this PR review | terraform terraform | kubernetes pod crashloop kubernetes | react hooks react
+set up stripe stripe | write a changelog changelog | convert this to excel xlsx | playwright test playwright
+optimize this sql query sql | 做个PPT ppt | deploy to vercel vercel | 画个流程图 diagram | resume feedback resume
+debug this debug | draft a cold email email | create a skill skill-creator | 代码审查 review | tailwind tailwind
+合并PDF pdf | how do I use redis? redis | postgres index postgres | ok now deploy it deploy | security scan security
+brainstorm brainstorm | git rebase help git | commit this commit | refactor this refactor
+why is my nextjs build slow? next | what is a graphql resolver? graphql | 写小红书文案 xiaohongshu
+thanks, now write the readme readme | mermaid diagram mermaid | generate an image image | fastapi fastapi
+code review review | what's the best way to cache with redis? redis | pricing strategy pricing
+can you make this into a word doc? docx | 数据分析 data | go ahead and open a pull request pr | scrape this site scrap
+could you review it for security issues? secur | write documentation doc | how do I center a div with css css
+how do I write a helm chart helm | who are our competitors? competit | why is this query so slow in mysql mysql
+yes, and put it in a spreadsheet sheet | great, now add tests for it test | turn that into a blog post blog
+what should our OKRs be? okr | how do I fine-tune a model? tun | is my landing page any good? landing
+plot this data visuali | when should I use kafka? kafka | post this on linkedin linkedin
+sounds good, write the migration migrat | fix the lint errors lint | my build is broken on github actions github
+plan my trip to Japan travel | summarize this paper paper | write a postmortem postmortem | make a logo logo
+create a jira ticket jira | set up monitoring monitor | nginx nginx | edit this video video | excel excel
+check my grammar grammar | what's the weather tomorrow weather | send a slack message slack
+how does oauth work? oauth | profile this python script python | analyze this csv csv | figma figma
+怎么用 docker 部署 docker | rust rust | 继续，把测试补上 test | explain this regex regex | 写一篇公众号文章 wechat
+draft a contract contract | 这个接口怎么设计 api | upgrade the dependencies dependenc | 写产品需求文档 prd
+帮我写个爬虫 scrap | напиши тесты test | 做一张海报 poster
 """)
 ]

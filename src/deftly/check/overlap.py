@@ -58,7 +58,7 @@ def weigh(skills: Sequence[Skill]) -> list[Vector]:
     counts = [Counter(stems(_words(_description(skill)))) for skill in skills]
     names = [set(stems(_words(_name(skill)))) for skill in skills]
     holders = Counter(term for count, name in zip(counts, names, strict=True) for term in name.union(count))
-    generic = set(stems(f"{SMALL_TALK} {COMMON}".split()))
+    generic = set(stems([*SMALL_TALK, *COMMON.split()]))
     rarity = {
         term: log((len(skills) + _IMAGINED_SKILLS) / (held + 1)) * (_GENERIC_WEIGHT if term in generic else 1)
         for term, held in holders.items()

@@ -1,30 +1,47 @@
 """Decide whether anything fits a request, and whether one skill plainly does."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from math import log, log1p
 from typing import NamedTuple
 
-from deftly.library.search.ranking import Evidence, weighted
-from deftly.library.search.request import Request
+from deftly.library.search.ranking import PANEL, Evidence, weighted
+from deftly.library.search.request import IMAGINED_SKILLS, Request, Term
+from deftly.library.search.vocabulary import OWN_AFFAIRS, QUESTION
 from deftly.library.search.words import is_unspaced
 
 CONTENDERS = 3
 """Something fits if one of this many leaders does."""
 
-_REACH = 7.0
-"""A skill that scores this much less than the best is a thousand times less likely to be the one."""
+_BRIEF_WORDS = 12
+_SMALLEST_LEAD = 1.0
+_REACH = 9.0
+"""A skill that scores this much less than the best is thousands of times less likely to be the one."""
 
 
 class Fit(NamedTuple):
     """How well the best skills answer a request. Small talk counts for nothing."""
 
     advertised: float
-    """How many of its terms are in a name or description."""
+    """The salience of those of its terms that are in a name or description."""
+    support: float
+    """How many skills advertise one of those. A word that only one does is often a figure of speech."""
     topical: float
     """How many of its uncommon terms are anywhere in a skill."""
+    workaday: float
+    """How many of its terms are the common words of tasks."""
     coverage: float
     """The share of its weight that a skill holds."""
     name: float
+    """The share that a skill's name holds."""
+    length: float
+    """Nobody says much without wanting something."""
+    chatter: float
+    """The share of its words that are filler or small talk."""
+    trivia: float
+    """1 for a question that says nothing of the user's own affairs."""
+    crowd: float
+    """The larger the library, the more of any request some skill holds by chance."""
     score: float
     lead: float
     """Over the runner-up."""
@@ -32,8 +49,36 @@ class Fit(NamedTuple):
 
 
 # Fitted by benchmarks/routing_fit.py. Each gives the logarithm of odds: that something fits; that the best is right.
-FITS = Fit(advertised=2.53, topical=1.95, coverage=3.14, name=2.22, score=2.56, lead=0.18, bias=-9.58)
-CLEAR = Fit(advertised=1.22, topical=0.14, coverage=3.46, name=0.92, score=-0.39, lead=1.57, bias=-4.28)
+FITS = Fit(
+    advertised=0.22,
+    support=1.03,
+    topical=2.81,
+    workaday=1.8,
+    coverage=2.14,
+    name=3.28,
+    length=1.84,
+    chatter=-4.17,
+    trivia=-2.08,
+    crowd=-0.47,
+    score=2.79,
+    lead=-0.07,
+    bias=-4.87,
+)
+CLEAR = Fit(
+    advertised=1.36,
+    support=-0.11,
+    topical=0.62,
+    workaday=-0.48,
+    coverage=2.65,
+    name=5.32,
+    length=0.06,
+    chatter=-1.2,
+    trivia=-1.64,
+    crowd=0.01,
+    score=0.41,
+    lead=1.33,
+    bias=-4.48,
+)
 
 
 def fitting(request: Request, ranked: Sequence[Evidence]) -> list[int]:
@@ -47,12 +92,12 @@ def fitting(request: Request, ranked: Sequence[Evidence]) -> list[int]:
 
 def is_clear(request: Request, ranked: Sequence[Evidence]) -> bool:
     fit = measure(request, ranked, 1)
-    return fit is not None and weighted(CLEAR, fit) >= clear_odds(len(ranked)) and 0 in fitting(request, ranked)
+    return fit is not None and wins(CLEAR, fit, len(ranked)) and 0 in fitting(request, ranked)
 
 
-def clear_odds(rivals: int) -> float:
-    """Five to one, rising to nine on a full shortlist: in a crowd, a lead is more often luck."""
-    return log(5 + rivals / 10)
+def wins(weights: Sequence[float], fit: Fit, rivals: int) -> bool:
+    """Five to one, rising to nine among many rivals, where a lead is more often luck. A near tie never wins."""
+    return fit.lead >= log1p(_SMALLEST_LEAD) and weighted(weights, fit) >= log(5 + min(rivals, PANEL) / 10)
 
 
 def measure(request: Request, ranked: Sequence[Evidence], leaders: int) -> Fit | None:
@@ -60,22 +105,31 @@ def measure(request: Request, ranked: Sequence[Evidence], leaders: int) -> Fit |
     best = [skill for skill in ranked[:leaders] if _telling(request, skill.held)]
     if not best:
         return None
+    advertised = [_telling(request, skill.advertised) for skill in best]
+    telling = _telling(request, range(len(request.terms)))
+    text = " ".join(request.words)
     return Fit(
-        advertised=log1p(max(len(_telling(request, skill.advertised)) for skill in best)),
-        topical=log1p(max(sum(not request.terms[i].common for i in _telling(request, skill.held)) for skill in best)),
+        advertised=log1p(max(sum(term.salience for term in terms) for terms in advertised)),
+        support=log1p(max((term.advertisers for terms in advertised for term in terms if not term.common), default=0)),
+        topical=log1p(max(sum(not term.common for term in _telling(request, skill.held)) for skill in best)),
+        workaday=log1p(sum(term.common for term in telling)),
         coverage=max(_coverage(request, skill.held) for skill in best),
-        name=max(skill.signals.name for skill in best),
+        name=max(_coverage(request, skill.named) for skill in best),
+        length=max(0, log(len(request.words) / _BRIEF_WORDS)),
+        chatter=1 - len(telling) / len(request.words),
+        trivia=bool(re.search(QUESTION, text)) and not re.search(OWN_AFFAIRS, text),
+        crowd=log(request.library_size + IMAGINED_SKILLS),
         score=log(ranked[0].score + 0.1),
         lead=log1p(ranked[0].score - (ranked[1].score if len(ranked) > 1 else 0)),
     )
 
 
-def _telling(request: Request, terms: frozenset[int]) -> list[int]:
-    return [index for index in terms if not request.terms[index].small_talk]
+def _telling(request: Request, terms: Iterable[int]) -> list[Term]:
+    return [term for index in terms if not (term := request.terms[index]).small_talk]
 
 
 def _coverage(request: Request, held: frozenset[int]) -> float:
-    found = {request.terms[index].typed for index in _telling(request, held)}
+    found = {term.typed for term in _telling(request, held)}
     # Pairs of characters overlap, so those that straddle the edge of a found word are accounted for too.
     characters = {character for word in found if is_unspaced(word) for character in word}
     typed = [term for term in request.terms if term.word == term.typed]

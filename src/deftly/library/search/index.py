@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from deftly.library.search import gate
 from deftly.library.search.content import Content, read_content
-from deftly.library.search.ranking import SHORTLIST, Evidence, weigh
+from deftly.library.search.ranking import PANEL, Evidence, weigh
 from deftly.library.search.request import Request, parse_request
 from deftly.library.search.store import Progress, indexed
 from deftly.skill import Skill
@@ -16,6 +16,7 @@ Among = Callable[[Skill], bool]
 
 # For each field that holds a term, times the term's weight.
 _POINTS = {"name": 120, "summary": 140, "opening": 50, "text": 150}
+_MAX_SHORTLIST = 80
 
 
 class Match(NamedTuple):
@@ -61,9 +62,9 @@ class Index:
         """The best `k` skills that share a word with the request, best first."""
         shortlist = self.shortlist(query, among)
         matches = [shortlist.match(place) for place in range(len(shortlist.skills))]
-        if k > len(matches) == SHORTLIST:
+        if k > len(matches) == _depth(shortlist.request):
             # The rest keep the postings' order, so asking for more never changes the first.
-            last, *rest = islice(self._recall(shortlist.request, among), SHORTLIST - 1, min(k, self._size))
+            last, *rest = islice(self._recall(shortlist.request, among), len(matches) - 1, min(k, self._size))
             matches += [Match(skill, score / last.score * matches[-1].score) for skill, score in rest]
         return matches[: max(k, 0)]
 
@@ -85,7 +86,7 @@ class Index:
 
     def shortlist(self, query: str, among: Among) -> Shortlist:
         request = parse_request(query, self._postings, self._size)
-        skills = [match.skill for match in islice(self._recall(request, among), SHORTLIST)]
+        skills = [match.skill for match in islice(self._recall(request, among), _depth(request))]
         # One turn asks several questions about one request, and reading the skills is most of the work.
         latest = self._latest
         if latest and latest.request == request and set(latest.skills) == set(skills):
@@ -102,7 +103,7 @@ class Index:
             if term.holders
             for field, points in _POINTS.items()
         ]
-        for batch in self._postings.ranked(clauses, 2 * SHORTLIST):
+        for batch in self._postings.ranked(clauses, 2 * _depth(request)):
             matches = [Match(skill, score) for score, row in batch if (skill := self._rows[row]) and among(skill)]
             yield from sorted(matches, key=lambda match: (-match.score, match.skill.name, match.skill.file))
 
@@ -113,3 +114,8 @@ class Index:
 
     def _content(self, skill: Skill) -> Content:
         return read_content(skill, with_prompts=skill.has_evals and skill.name not in self._held_out)
+
+
+def _depth(request: Request) -> int:
+    """How many skills to read. The more terms a request has, the more skills share some by chance."""
+    return min(max(PANEL, 4 * len(request.terms)), _MAX_SHORTLIST)

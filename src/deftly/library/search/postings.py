@@ -65,9 +65,10 @@ class Postings:
         """May include words that only deleted skills held."""
         return [word for word, _ in self._searcher.terms_with_prefix("text", prefix)]
 
-    def count(self, field: str, forms: Collection[str]) -> int:
-        """How many skills hold any of `forms` in a field."""
-        found = self._searcher.search(_any_of(field, forms), 1, count=True)
+    def count(self, fields: Collection[str], forms: Collection[str]) -> int:
+        """How many skills hold any of `forms` in any of `fields`."""
+        query = Query.boolean_query([(Occur.Should, _any_of(field, forms)) for field in fields])
+        found = self._searcher.search(query, 1, count=True)
         return int(found.count)  # type: ignore[attr-defined]
 
     def ranked(self, clauses: Iterable[Clause], batch: int) -> Iterator[list[tuple[float, int]]]:

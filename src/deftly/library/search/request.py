@@ -1,19 +1,20 @@
 """A request as weighted terms."""
 
 from functools import cache
-from math import log
+from itertools import pairwise
+from math import log, sqrt
 from typing import NamedTuple
 
 from deftly.library.search.glossary import chinese_by_stem, translations
 from deftly.library.search.postings import Postings
-from deftly.library.search.vocabulary import COMMON, SMALL_TALK
-from deftly.library.search.words import is_filler, is_unspaced, stems, words
+from deftly.library.search.vocabulary import COMMON, FILLER
+from deftly.library.search.words import is_filler, is_small_talk, is_unspaced, stems, words
 
 MAX_REQUEST_CHARS = 3_000
 MAX_TERMS = 180
 
 # Rarity is counted as if the library also held this many typical skills, so it means something in a library of one.
-_IMAGINED_SKILLS = 100
+IMAGINED_SKILLS = 100
 _GENERIC_SHARE = 0.3
 _OTHER_SHARE = 0.005
 # A translation may be wrong, and pairs of characters overlap.
@@ -29,15 +30,23 @@ class Term(NamedTuple):
     """The words that count as this one: `merged`, `merging` and `合并` for `merge`."""
     holders: int
     """How many skills hold it."""
+    advertisers: int
+    """How many hold it in their name, description or own prompts."""
     weight: float
     small_talk: bool
     common: bool
+
+    @property
+    def salience(self) -> float:
+        """Near 1 for a word that skills are about, such as `kafka`; near 0 for one that they use in passing."""
+        return sqrt((self.advertisers + 0.3) / (self.holders + 3))
 
 
 class Request(NamedTuple):
     words: list[str]
     """In order, filler included, and then their translations."""
     terms: list[Term]
+    library_size: int
 
 
 def parse_request(text: str, postings: Postings, size: int) -> Request:
@@ -53,26 +62,41 @@ def parse_request(text: str, postings: Postings, size: int) -> Request:
         by_stem.setdefault(stem, []).append(spelling)
     # A request with Chinese words of its own has terms for them, and no form may belong to two terms.
     chinese = {} if any(map(is_unspaced, typed)) else chinese_by_stem()
+    idle = _idle_words(typed)
     terms = [
-        _term(stem, group, chinese.get(stem, []), postings, size) for stem, group in list(by_stem.items())[:MAX_TERMS]
+        _term(stem, group, chinese.get(stem, []), idle, postings, size)
+        for stem, group in list(by_stem.items())[:MAX_TERMS]
     ]
     sequence = typed + [english for english, _ in glossed]
-    return Request(sequence, sorted(terms, key=lambda term: sequence.index(term.word)))
+    return Request(sequence, sorted(terms, key=lambda term: sequence.index(term.word)), size)
 
 
 def _from_both_ends(sequence: list[str]) -> list[str]:
     return [word for ends in zip(sequence, reversed(sequence), strict=True) for word in ends]
 
 
-def _term(stem: str, spellings: list[tuple[str, str]], chinese: list[str], postings: Postings, size: int) -> Term:
+def _idle_words(typed: list[str]) -> set[str]:
+    """Small talk, and the pairs of characters that only straddle its edge or a filler word's."""
+    idle = set(filter(is_small_talk, typed))
+    known = idle | FILLER.intersection(typed)
+    for pair in pairwise(typed):
+        if pair[0][1:] == pair[1][0] and is_unspaced(pair[0]) and not known.isdisjoint(pair):
+            idle.update(pair)
+    return idle
+
+
+def _term(
+    stem: str, spellings: list[tuple[str, str]], chinese: list[str], idle: set[str], postings: Postings, size: int
+) -> Term:
     word, typed = spellings[0]
     forms = frozenset([*(spelling for spelling, _ in spellings), *_inflections(stem, postings), *chinese])
-    holders = postings.count("text", forms)
-    small_talk, common = stem in _stems_of(SMALL_TALK), stem in _stems_of(COMMON)
-    imagined = _IMAGINED_SKILLS * (_GENERIC_SHARE if small_talk or common else _OTHER_SHARE)
+    holders = postings.count(["text"], forms)
+    advertisers = postings.count(["name", "summary"], forms)
+    small_talk, common = typed in idle, stem in _common_stems()
+    imagined = IMAGINED_SKILLS * (_GENERIC_SHARE if small_talk or common else _OTHER_SHARE)
     discount = _DISCOUNT if word != typed or is_unspaced(word) else 1
-    weight = discount * log((size + _IMAGINED_SKILLS) / (holders + imagined))
-    return Term(word, typed, forms, holders, weight, small_talk, common)
+    weight = discount * log((size + IMAGINED_SKILLS) / (holders + imagined))
+    return Term(word, typed, forms, holders, advertisers, weight, small_talk, common)
 
 
 def _inflections(stem: str, postings: Postings) -> list[str]:
@@ -86,5 +110,5 @@ def _inflections(stem: str, postings: Postings) -> list[str]:
 
 
 @cache
-def _stems_of(vocabulary: str) -> frozenset[str]:
-    return frozenset(stems(vocabulary.split()))
+def _common_stems() -> frozenset[str]:
+    return frozenset(stems(COMMON.split()))

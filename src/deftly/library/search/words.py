@@ -9,7 +9,7 @@ from functools import cache
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
-from deftly.library.search.vocabulary import FILLER, FILLER_CHARACTERS
+from deftly.library.search.vocabulary import FILLER, FILLER_CHARACTERS, SMALL_TALK
 
 MAX_WORD_BYTES = 60
 
@@ -103,6 +103,12 @@ def words(text: str) -> list[str]:
 
 def is_filler(word: str) -> bool:
     return word in FILLER or not FILLER_CHARACTERS.isdisjoint(word) or len(word.encode()) >= MAX_WORD_BYTES
+
+
+def is_small_talk(word: str) -> bool:
+    """Not by stems, which would take `excel` for `excellent` and `approval` for `approve`."""
+    plain = re.sub("(?:s|ed|ing)$", "", word)
+    return word in SMALL_TALK or (plain != word and (plain in SMALL_TALK or f"{plain}e" in SMALL_TALK))
 
 
 def stems(folded: list[str]) -> list[str]:
