@@ -19,9 +19,9 @@ _MONEY = (
     r"|fare|tax|purchase|free[ ](?:plan|tier))s?\b|[€£¥￥₹][ ]?\d|\d[ ]?[€元]"
     r"|价格|价钱|[定售单]价|费[用率]|[收免付]费|预算|成本|美元|金额|收入|價格|費用|預算"
 )
-_MONEY_WORD = re.compile(_MONEY, re.IGNORECASE | re.ASCII)
-_AMOUNT = re.compile(
-    rf"""
+# These are left for `re` to compile on first use: that takes 9 ms, and few bodies hold a `$N`.
+_MONEY_WORD = f"(?ai){_MONEY}"
+_AMOUNT = rf"""(?xi)
       (?<![A-Za-z])(?-i:US|AU?|CA?|HK|MX|NT|NZ|R|SG?|(?:US|AU|CA|HK|NZ|SG)D[ ]?)\$\d
     | \$\d(?: [.,]\d | \d | [kmb]\b | \+(?!\$) | [-–~]\d | [ ]?[-–~][ ]?\$\d(?:[.,]?\d|[kmb]\b) | [ ][x×][ ]\d
             | (?<![a-z.]/..)[*`]{{0,2}}[ ]?/[ ]?(?:{_UNIT}\b(?!\.[a-z])|[月年天次人])
@@ -30,20 +30,15 @@ _AMOUNT = re.compile(
             | [ ]?(?:美[元金]|元(?![素数])|每[月年]) )
     | \b(?:costs?|costing|pays?|paid|spends?|spent|charges?|worth|priced[ ]at)[ ](?:about[ ]|only[ ]|~)?\$\d
     | (?:{_MONEY})[^<>\n]{{0,40}}>\$\d<
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+    """
 _LIKELY_AMOUNT = re.compile(r"(?i)(?:\b(?:an?|under|only|just|saves?|than) |每[月年] ?)\$[2-9]|\$[2-9](?:/[a-z]|–\$)")
 _QUOTED = r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+")"""
-_CODE = re.compile(
-    rf"""
+_CODE = rf"""(?x)
       \b[gmn]?awk (?: \s++(?: -[Fvi]\s*+(?:{_QUOTED}|\$\([^()]*+\)|[^\s'"])++ | -\S++ | \\ ) ){{0,40}}+ \s*+
         (?P<program>{_QUOTED}(?:{_QUOTED}|\\.|\$\w++)*+)
     | (?P<action>\{{\s*print[f ][^{{}}\n]*\}})
     | \b(?:dirname|basename|realpath|readlink[ ]-f)[ ]+(?:--[ ]+)?(?P<script>"?\$0)
-    """,
-    re.VERBOSE,
-)
+    """
 
 
 def declares_positions(document: Document, is_command: bool) -> bool:
@@ -64,9 +59,9 @@ def positional_offsets(document: Document, is_command: bool) -> set[int]:
     for offset in sorted(candidates):
         if offset > end:
             end = len(body) if (newline := body.find("\n", offset)) < 0 else newline
-            for amount in _AMOUNT.finditer(body, body.rfind("\n", 0, offset) + 1, end):
+            for amount in re.compile(_AMOUNT).finditer(body, body.rfind("\n", 0, offset) + 1, end):
                 candidates.difference_update(range(*amount.span()))
-    for code in _CODE.finditer(body):
+    for code in re.finditer(_CODE, body):
         candidates.difference_update(range(*code.span(code.lastgroup or 0)))
     regions = Regions(body)
     for offset in list(candidates):
@@ -99,4 +94,4 @@ def _likely_prices(document: Document, candidates: set[int]) -> set[int]:
 
 
 def speaks_of_money(text: str) -> bool:
-    return bool(_AMOUNT.search(text) or _MONEY_WORD.search(text))
+    return bool(re.search(_AMOUNT, text) or re.search(_MONEY_WORD, text))
