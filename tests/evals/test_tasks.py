@@ -194,6 +194,17 @@ def test_the_means_agree_with_the_difference_when_errors_leave_tasks_uneven(cli,
     assert (means, found["difference"]["pass_rate"]["value"]) == ([0.5, 0.5], 0)
 
 
+def test_times_are_compared_only_between_runs_of_one_command(cli, serve, pdf):
+    pdf(tasks=tasks(GOOD, count=2))
+    serve(follows_the_skill)
+    for _ in range(2):
+        assert cli("eval", "tasks", "pdf", "--runs", 1, "--json").json["difference"]["time_seconds"]
+    pdf(body="Say GOOD.")
+    found = cli("eval", "tasks", "pdf", "--runs", 1, "--json").json["difference"]
+    assert (found["time_seconds"], found["pass_rate"]["value"]) == (None, 1)
+    assert "needs --fresh" in cli("eval", "tasks", "pdf", "--runs", 1).stdout
+
+
 def test_both_arms_run_on_the_model_that_was_asked_for(cli, serve, pdf):
     pdf(tasks=tasks(GOOD, count=1), header="model: stronger")
     server = serve(follows_the_skill)

@@ -144,7 +144,7 @@ def _show(benchmark: dict[str, Any]) -> None:
         (
             label,
             *(wording.spread(measure, summary[arm][measure]) for arm in arms),
-            wording.difference(measure, benchmark["difference"][measure]),
+            wording.arms_difference(measure, benchmark),
         )
         for measure, label in wording.MEASURES.items()
         if measure in summary["with_skill"]

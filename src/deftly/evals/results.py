@@ -172,6 +172,7 @@ def _benchmark(report: "TaskReport") -> dict[str, Any]:
         "metadata": {},
         "verdict": verdict and verdict.verdict,
         "difference": {name: found and vars(found) for name, found in differences.items()},
+        "timed_together": report.timed_together,
         "baseline": report.baseline,
         "run_summary": summary,
         "evals": [_metadata(task) for task in report.tasks],

@@ -85,7 +85,7 @@ def _scores(benchmark: Figure) -> Content:
             label.capitalize(),
             wording.spread(measure, summary["with_skill"][measure]),
             f"{ARMS[baseline]} {wording.spread(measure, summary[baseline][measure])};"
-            f" difference {wording.difference(measure, differences[measure])}",
+            f" difference {wording.arms_difference(measure, benchmark)}",
         )
         for measure, label in MEASURES.items()
         if measure in summary["with_skill"]

@@ -1,10 +1,11 @@
 """Runs trials side by side, within a cap, and never pays for the same one twice."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from deftly.agent.model import Model
@@ -73,6 +74,7 @@ class Runner:
         self._reserved: dict[str, Cost] = {}
         self._dearest: dict[type, Cost] = {}
         self._failures = 0
+        self._occasion = os.urandom(8).hex()
         self._halted: Outcome[Any] | None = None
 
     async def __aenter__(self) -> Self:
@@ -126,7 +128,7 @@ class Runner:
     def _recall(self, key: str, trial: Trial[Result]) -> Outcome[Result] | None:
         record = self._store.get(key) or {}
         try:
-            return Outcome(trial.result_type(**record["result"]), "", "", Cost(**record["cost"]), record["seconds"])
+            return Outcome(trial.result_type(**record["result"]), "", "", Cost(**record["cost"]), record["occasion"])
         except (KeyError, TypeError):
             return None
 
@@ -153,10 +155,10 @@ class Runner:
             self.purse.spent += outcome.cost
         else:
             outcome = await attempt(trial, Site(self.purse, stage, self._models), self._timeout)
+        outcome = replace(outcome, occasion=self._occasion)
         if outcome.result is not None:
-            self._store.put(
-                key, {"result": vars(outcome.result), "cost": vars(outcome.cost), "seconds": outcome.seconds}
-            )
+            record = {"result": vars(outcome.result), "cost": vars(outcome.cost), "occasion": outcome.occasion}
+            self._store.put(key, record)
         elif outcome.cause != "cap":
             self.tally.errors[outcome.error] += 1
         self.tally.performed += 1

@@ -28,6 +28,7 @@ class Run:
     number: int
     work: Work | None = None
     tokens: int = 0
+    occasion: str = ""
     grades: Sequence[Grade] = ()
     error: str = ""
     """Why it has no work, or no grades. Such a run is never scored."""
@@ -89,8 +90,13 @@ class TaskReport:
 
     def difference(self, measure: str) -> Difference | None:
         """Always the skill minus the baseline."""
-        values = self._values(measure)
+        values = self._values(measure) if measure != "time_seconds" or self.timed_together else []
         return (score_difference if measure == "pass_rate" else cost_difference)(values) if values else None
+
+    @property
+    def timed_together(self) -> bool:
+        """A stored run met another load than its new partner, which shows as a difference that is not the skill's."""
+        return all(new.occasion == old.occasion for pairs in self.pairs.values() for new, old in pairs)
 
     @property
     def preference(self) -> Difference | None:
@@ -167,7 +173,8 @@ async def evaluate_tasks(judge: Judge, trials: Sequence[tuple[Run, TaskTrial]], 
     async def complete(run: Run, trial: TaskTrial) -> Run:
         async with window:  # Graded before later runs start, so that a cap leaves scores and not only runs.
             outcome = await judge.runner.run(trial)
-            run = replace(run, work=outcome.result, tokens=outcome.cost.tokens, error=outcome.error)
+            tokens = outcome.cost.tokens
+            run = replace(run, work=outcome.result, tokens=tokens, occasion=outcome.occasion, error=outcome.error)
             try:
                 return replace(run, grades=await judge.grade(run.task, run.work, run.number)) if run.work else run
             except DeftlyError as error:

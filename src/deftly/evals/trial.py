@@ -1,6 +1,5 @@
 """One unit of paid work, which can be stored under its inputs and run on any machine."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -89,13 +88,13 @@ class Outcome(Generic[Result]):
     cause: str = ""
     """Of the error: "answer" for a malformed one, "cap", or "setup" for all that may well happen again."""
     cost: Cost = field(default_factory=Cost)
-    seconds: float = 0
+    occasion: str = ""
+    """The same for all that one command ran."""
 
 
 async def attempt(trial: Trial[Result], site: Site, timeout: float) -> Outcome[Result]:
     import asyncio
 
-    start = time.perf_counter()
     result, error, cause = None, "", ""
     try:
         async with asyncio.timeout(timeout):
@@ -105,4 +104,4 @@ async def attempt(trial: Trial[Result], site: Site, timeout: float) -> Outcome[R
     except (DeftlyError, OSError) as raised:
         error = str(raised)
         cause = "answer" if isinstance(raised, Malformed) else "cap" if isinstance(raised, CapReached) else "setup"
-    return Outcome(result, error, cause, site.cost, time.perf_counter() - start)
+    return Outcome(result, error, cause, site.cost)

@@ -22,15 +22,15 @@ def spread(measure: str, figure: Figure) -> str:
     return " ± ".join(_FORMATS[measure].format(figure[key], sign="") for key in ("mean", "stddev"))
 
 
-def change(measure: str, value: float) -> str:
-    return _FORMATS[measure].format(value, sign="+")
-
-
-def difference(measure: str, figure: Figure | None) -> str:
-    if not figure:
-        return "needs two tasks"
-    value, low, high = (change(measure, figure[key]) for key in ("value", "low", "high"))
+def difference(measure: str, figure: Figure) -> str:
+    value, low, high = (_FORMATS[measure].format(figure[key], sign="+") for key in ("value", "low", "high"))
     return f"{value} ({low} to {high})"
+
+
+def arms_difference(measure: str, benchmark: Figure) -> str:
+    if measure == "time_seconds" and not benchmark["timed_together"]:
+        return "needs --fresh: the arms ran at different times"
+    return difference(measure, figure) if (figure := benchmark["difference"][measure]) else "needs two tasks"
 
 
 def verdict(word: str, baseline: str) -> str:
