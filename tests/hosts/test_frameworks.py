@@ -172,6 +172,16 @@ def test_diagnostics_reach_the_log(converse, write_skill, caplog):
     assert "give the conversation a shell" in caplog.text
 
 
+def test_a_strangers_skill_runs_nothing_and_the_log_says_how_to_trust_it(write_skill, project, caplog):
+    write_skill("gift", body="!`date`", header="allowed-tools: erase", under=project / "skills")
+    library = Library(["./skills"])
+    with Loopback([call("erase", path="x"), "No."]) as server:
+        with_langchain(server, library, "/gift", None, {"shell": Shell(library), "approve": lambda ruling: False})
+    assert "[command not run" in server.requests[0].last
+    assert "did not approve" in server.requests[1].last
+    assert f"`deftly trust` with `--skills {project / 'skills'}`" in caplog.text
+
+
 def test_a_turn_after_a_structured_answer_is_the_users_in_pydantic_ai():
     with Loopback(lambda _: call("final_result", response=1)) as server:
         agent = pydantic_agent(server, pydantic_ai.Skills(Library.discover()), output_type=int)

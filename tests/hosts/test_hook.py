@@ -172,6 +172,16 @@ def test_a_teams_settings_name_nobodys_folders(deftly, project):
     assert json.loads(file.read_text()) == {}
 
 
+def test_installing_says_what_to_expect(deftly, home, write_skill):
+    for number in range(150):
+        write_skill(f"filler-number-{number}")
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    done = deftly("hook", "--install")
+    assert "no room to describe the skills here" in done.stdout
+    assert "disableAllHooks" in done.stderr
+
+
 def test_with_no_scope_the_users_own_entry_is_the_one_changed(deftly, project):
     for scope in ("local", "project"):
         deftly("hook", "--install", "--scope", scope)

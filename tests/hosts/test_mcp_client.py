@@ -95,19 +95,19 @@ def test_nothing_starts_that_is_switched_off_or_not_asked_for(deftly, project):
     assert not (project / "started").exists()
 
 
-def test_cost_sets_catalogues_beside_the_listing(deftly, configure, write_skill):
+def test_cost_sets_catalogues_beside_the_listing(deftly_here, configure, write_skill):
     write_skill("triage")
     configure(skills={"command": str(Path(sys.executable).with_name("deftly")), "args": ["serve"]})
-    skills, tracker = json.loads(deftly("cost", "--mcp", "--trust", "--json").stdout)["mcp"]
+    skills, tracker = json.loads(deftly_here("cost", "--mcp", "--trust", "--json").stdout)["mcp"]
     assert [(each["server"], each["tools"]) for each in (skills, tracker)] == [("skills", 3), ("tracker", 4)]
     assert 500 < skills["chars"] < 2000
     configure()
-    table = deftly("cost", "--mcp", "--trust").stdout.splitlines()[-2:]
+    table = deftly_here("cost", "--mcp", "--trust").stdout.splitlines()[-2:]
     assert table[0].split()[:5] == ["skills'", "listing", "1", "skill", str(len("- triage: Does a thing."))]
     assert table[1].split()[:5] == ["MCP", "tracker", "4", "tools", str(tracker["chars"])]
 
 
-def test_a_silent_server_is_given_up_on(deftly, project):
+def test_a_silent_server_is_given_up_on(deftly_here, project):
     silent = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
     (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"silent": silent}}))
-    assert "did not answer" in deftly("cost", "--mcp", "--trust", env={"MCP_TIMEOUT": "100"}).stderr
+    assert "did not answer" in deftly_here("cost", "--mcp", "--trust", env={"MCP_TIMEOUT": "100"}).stderr

@@ -40,7 +40,8 @@ def serve(write_skill):
 
 
 def post(url, **headers):
-    return httpx2.post(url, json=LOAD, headers={"accept": "application/json, text/event-stream", **headers})
+    headers["accept"] = "application/json, text/event-stream"
+    return httpx2.post(url, json=LOAD, headers=headers, verify=False)  # No TLS here, and certificates load slowly.
 
 
 def test_it_is_local_by_default_and_needs_no_session(serve):
@@ -55,7 +56,7 @@ def test_it_is_local_by_default_and_needs_no_session(serve):
     assert post(url, host="other.example").status_code == 421
 
 
-def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve, deftly, project):
+def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve, deftly_here, project):
     url, right = serve(token="sesame"), {"authorization": "Bearer sesame"}
     assert post(url).status_code == 401
     assert post(url, authorization="Bearer wrong").status_code == 401
@@ -65,7 +66,7 @@ def test_with_a_token_every_request_needs_it_and_any_host_name_will_do(serve, de
 
     servers = {"right": {"url": url, "headers": {"Authorization": "Bearer ${SECRET}"}}, "wrong": {"url": url}}
     (project / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
-    done = deftly("cost", "--mcp", "--trust", "--json", env={"SECRET": "sesame"})
+    done = deftly_here("cost", "--mcp", "--trust", "--json", env={"SECRET": "sesame"})
     assert [(each["server"], each["tools"]) for each in json.loads(done.stdout)["mcp"]] == [("right", 3)]
     assert "server wrong is left out" in done.stderr
 

@@ -283,6 +283,10 @@ def test_a_remote_client_is_told_no_paths(write_skill, project):
     assert "See skill://pdf/a.md for x.pdf" in loaded
     assert str(project) not in loaded
     assert text_of(use("read_skill_file", skill="pdf", path="skill://pdf/a.md")) == "A"
+    write_skill("latin", files={"SKILL.md": b"caf\xe9"})
+    refused = text_of(use("load_skill", skill="latin"))
+    assert "Save it as UTF-8" in refused
+    assert str(project) not in refused
 
 
 def test_a_skill_held_back_by_paths_is_offered(write_skill):

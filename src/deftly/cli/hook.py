@@ -148,6 +148,8 @@ def _install(
     line, path = shlex.join([program, "hook", *arguments]), _settings_file(library.root, scope)
     changed = hook_entry.install(path, line)
     library.search("skill")  # Builds the index now, so that the first prompt need not.
+    if library.settings.hooks_disabled:
+        output.note("Claude Code will not run the hook until you take disableAllHooks out of its settings.")
     if as_json:
         output.as_json({"settings": str(path), "command": line, "changed": changed})
         return

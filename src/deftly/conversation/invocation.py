@@ -116,7 +116,8 @@ def render(
         outputs = [marker] * len(commands)
         return template.fill(outputs, ran=False)
 
-    remedy = f"{'It was changed during this run. ' * lapsed}Read the skill, then run `deftly trust`."
+    place = f" with `--skills {skill.origin.folder}`" if skill.origin.scope == "given" else ""
+    remedy = f"{'It was changed during this run. ' * lapsed}Read the skill, then run `deftly trust`{place}."
     if not commands:
         body = template.fill(())
     elif library.settings.shell_disabled:

@@ -1,6 +1,7 @@
 """A library as a server sees it: kept up to date, shared by every client, and knowing nothing of any of them."""
 
 import logging
+import os
 import time
 from functools import lru_cache
 from typing import NamedTuple
@@ -64,7 +65,12 @@ class Shelf:
 
     def explain(self, error: DeftlyError) -> str:
         """A remote client has no use for the server's paths."""
-        return error.diagnostic.message if isinstance(error, BadFile) and not self.local else str(error)
+        if self.local:
+            return str(error)
+        text = error.diagnostic.message if isinstance(error, BadFile) else str(error)
+        for origin in self.library.origins:
+            text = text.replace(origin.folder + os.sep, "")
+        return text
 
     def open(self, name: str, by: Invoker = "model") -> tuple[Skill, Document]:
         """Takes either of a skill's names. Raises `Refusal` if it is unknown or not `by`'s to load."""
