@@ -19,7 +19,8 @@ def columns(text: str) -> int:
     """Width in a terminal, the unit of the listing's budget: CJK and emoji count twice."""
     if text.isascii():
         return len(text)
-    return len(text) + sum(width in "WF" for width in map(unicodedata.east_asian_width, text))
+    widths = list(map(unicodedata.east_asian_width, text))
+    return len(text) + widths.count("W") + widths.count("F")
 
 
 def shorten(text: str, limit: int) -> str:

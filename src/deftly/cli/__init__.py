@@ -1,5 +1,6 @@
 """Thin commands over the library. All printing happens in this package."""
 
+import atexit
 import gc
 import io
 import os
@@ -84,5 +85,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Reading a large library makes many small objects and no cycles, so frequent collection only costs time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Nor is there any point in collecting on the way out.
+    if sys.argv[1:2] in (["prompt"], ["search"], ["list"], ["load"]):
+        # If PyYAML happens to be installed, ryaml spends 15 ms importing it, only to subclass its errors.
+        sys.modules.setdefault("yaml", None)  # type: ignore[arg-type]
     deftly(prog_name="deftly")

@@ -54,6 +54,8 @@ class Discovery:
         self._origin = origin
         self._prefix = f"{origin.plugin}:" if origin.plugin else ""
         self._before = self._known[top] if top in self._known else cache.load_entries(top)
+        # In a loop of their own, the system calls do not evict the rest from the processor's caches.
+        self._unchanged = {path: entry for path, entry in self._before.items() if entry[0] == signature(entry[1])}
         self._entries = self.entries[top] = {}
         self._found: list[Skill] = []
         start = len(self.diagnostics)
@@ -112,8 +114,7 @@ class Discovery:
                     continue
             else:
                 real = f"{real_folder}{_SEP}{name}"
-            entry = self._before.get(path)
-            if entry and entry[0] == signature(entry[1]):
+            if entry := self._unchanged.get(path):
                 if self._unparsed:
                     self._parse()
                 self._add(path, entry, namespace + name[:-3] if self._origin.commands else name, real)

@@ -43,6 +43,28 @@ def test_nothing_fits_small_talk_or_an_uncovered_task(index):
         assert index.clear_winner(request, anyone) is None, request
 
 
+def test_a_follow_up_fits_nothing_though_a_skill_has_its_words(write_skill, library_of):
+    write_skill("launch", "Ship a release once it looks good, or revert it. 开始发布，或撤销刚才的发布。")
+    index = Index(library_of(300))
+    for request in ("looks good, ship it", "yes, revert that", "ok go on", "可以，开始吧", "撤销刚才的"):
+        assert index.fitting(request, 25, anyone) == [], request
+    assert names(index.fitting("looks good, ship the release", 25, anyone)) == ["launch"]
+
+
+def test_a_word_that_only_shares_a_stem_with_small_talk_still_fits(write_skill, library_of):
+    write_skill("excel", "Edit Excel workbooks.")
+    index = Index(library_of())
+    assert names(index.fitting("excel", 25, anyone)) == ["excel"]
+    assert index.fitting("excellent", 25, anyone) == []
+
+
+def test_terms_in_one_passage_count_for_more_than_scattered_ones(write_skill, library_of):
+    padding = "lorem " * 200
+    write_skill("a", "Notes.", f"quokka {padding} wombat {padding}")
+    write_skill("b", "Notes.", f"quokka lorem wombat {padding} {padding}")
+    assert names(Index(library_of()).search("quokka wombat", 2, anyone)) == ["b", "a"]
+
+
 def test_one_shared_word_makes_no_winner(index):
     assert names(index.search("split the bill between four people", 1, anyone)) == ["pdf"]
     assert index.clear_winner("split the bill between four people", anyone) is None

@@ -48,4 +48,4 @@ def test_a_texts_words_do_not_depend_on_its_neighbours(first, second):
 
 
 def test_the_vocabulary_is_written_as_it_is_looked_up():
-    assert [word for word in [*FILLER, *SMALL_TALK.split(), *COMMON.split()] if words(word) != [word]] == []
+    assert [word for word in [*FILLER, *SMALL_TALK, *COMMON.split()] if words(word) != [word]] == []

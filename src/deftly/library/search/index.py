@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from deftly.library.search import gate
 from deftly.library.search.content import Content, read_content
-from deftly.library.search.ranking import PANEL, Evidence, weigh
+from deftly.library.search.ranking import Evidence, weigh
 from deftly.library.search.request import Request, parse_request
 from deftly.library.search.store import Progress, indexed
 from deftly.skill import Skill
@@ -16,6 +16,7 @@ Among = Callable[[Skill], bool]
 
 # For each field that holds a term, times the term's weight.
 _POINTS = {"name": 120, "summary": 140, "opening": 50, "text": 150}
+_MIN_SHORTLIST = 30
 _MAX_SHORTLIST = 80
 
 
@@ -52,7 +53,10 @@ class Index:
         progress: Progress | None = None,
     ) -> None:
         self._held_out = frozenset(held_out)
-        by_key = dict(zip(map(self._key, skills), skills, strict=True))
+        by_key = {
+            f"{skill.file}\0{skill.name}\0{skill.stamp}{_on_trial(skill) if skill.name in held_out else ''}": skill
+            for skill in skills
+        }
         self._postings, keys = indexed(by_key, lambda key: self._content(by_key[key]), store, progress)
         self._rows = list(map(by_key.get, keys))
         self._size = len(by_key)
@@ -107,15 +111,15 @@ class Index:
             matches = [Match(skill, score) for score, row in batch if (skill := self._rows[row]) and among(skill)]
             yield from sorted(matches, key=lambda match: (-match.score, match.skill.name, match.skill.file))
 
-    def _key(self, skill: Skill) -> str:
-        # The stamp speaks for the files, but a description on trial is in no file.
-        trial = ascii((skill.description, skill.when_to_use)) if skill.name in self._held_out else ""
-        return f"{skill.file}\0{skill.name}\0{skill.stamp}\0{trial}"
-
     def _content(self, skill: Skill) -> Content:
         return read_content(skill, with_prompts=skill.has_evals and skill.name not in self._held_out)
 
 
+def _on_trial(skill: Skill) -> str:
+    """The stamp speaks for the files, but a description on trial is in no file."""
+    return ascii((skill.description, skill.when_to_use))
+
+
 def _depth(request: Request) -> int:
     """How many skills to read. The more terms a request has, the more skills share some by chance."""
-    return min(max(PANEL, 4 * len(request.terms)), _MAX_SHORTLIST)
+    return min(max(_MIN_SHORTLIST, 4 * len(request.terms)), _MAX_SHORTLIST)
