@@ -182,12 +182,17 @@ def test_a_strangers_skill_runs_nothing_and_the_log_says_how_to_trust_it(write_s
     assert f"`deftly trust` with `--skills {project / 'skills'}`" in caplog.text
 
 
-def test_a_turn_after_a_structured_answer_is_the_users_in_pydantic_ai():
-    with Loopback(lambda _: call("final_result", response=1)) as server:
-        agent = pydantic_agent(server, pydantic_ai.Skills(Library.discover()), output_type=int)
+def test_a_restriction_ends_with_the_turn_after_a_structured_answer_in_pydantic_ai():
+    answer = call("final_result", response=1)
+    with Loopback([answer, call("erase", path="x"), answer]) as server:
+        tools, skills = [Tool(erase, requires_approval=True)], pydantic_ai.Skills(Library.discover())
+        agent = pydantic_agent(server, skills, tools, output_type=[int, DeferredToolRequests])
         first = asyncio.run(agent.run("/careful"))
-        asyncio.run(agent.run("/deploy v2", message_history=first.all_messages()))
-    assert server.requests[-1].last.endswith("DEPLOY-BODY v2")
+        paused = asyncio.run(agent.run("/deploy v2", message_history=first.all_messages()))
+        approved = DeferredToolResults(approvals={each.tool_call_id: True for each in paused.output.approvals})
+        asyncio.run(agent.run(message_history=paused.all_messages(), deferred_tool_results=approved))
+    assert server.requests[1].last.endswith("DEPLOY-BODY v2")
+    assert server.requests[2].last == "erased x"
 
 
 def test_a_hook_replaces_the_whole_input_in_pydantic_ai(write_skill, sandbox):

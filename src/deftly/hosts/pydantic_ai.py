@@ -137,7 +137,8 @@ def _history(messages: Sequence[ModelMessage]) -> Iterator[Message | Said | Answ
             yield Answered()
             continue
         # What tools send beside their results has the user's role too, and must never pass for a `/name`.
-        from_user = not any(isinstance(part, ToolReturnPart) for part in message.parts)
+        # The result that closes a structured answer sends nothing, and is merged with the user's next prompt.
+        from_user = not any(isinstance(part, ToolReturnPart) and part.tool_kind != "output" for part in message.parts)
         for part in message.parts:
             if isinstance(part, UserPromptPart):
                 items = [part.content] if isinstance(part.content, str) else part.content
