@@ -137,10 +137,6 @@ def announce(runner: "Runner", plan: "Plan", dry_run: bool, as_json: bool) -> No
 
 def run(runner: "Runner", work: Callable[[], Awaitable[Value]]) -> Value:
     import asyncio
-    import atexit
-    import gc
-
-    atexit.register(gc.freeze)  # Taking the model library's objects apart at exit costs half a second.
 
     async def main() -> Value:
         async with runner:
