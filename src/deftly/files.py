@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,15 +75,18 @@ def write_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:
     """Replace a file so that readers, and a kill at any point, find the old content or the new."""
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
         if target.exists():
             draft.chmod(stat.S_IMODE(target.stat().st_mode))
         draft.replace(target)
+    except OSError as error:  # It names the draft, which means nothing to the user.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def is_within(path: StrPath, folder: StrPath) -> bool:

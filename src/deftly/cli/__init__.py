@@ -5,7 +5,8 @@ import gc
 import io
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -50,17 +51,49 @@ class Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(f"{name:9}", command.get_short_help_str(100)) for name, command in commands])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failures_reported(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _failures_reported(ctx):
             return super().invoke(ctx)
-        except BrokenPipeError:
+
+
+@contextmanager
+def _failures_reported(ctx: click.Context) -> Iterator[None]:
+    """Every failure ends alike: one `error:` line, and a status."""
+    try:
+        yield
+    except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
+        raise
+    except KeyboardInterrupt:
+        output.note("Interrupted.")
+        ctx.exit(130)
+    except click.UsageError as error:
+        if ctx.resilient_parsing:
             raise
-        except KeyboardInterrupt:
-            output.note("Interrupted.")
-            ctx.exit(130)
-        except (DeftlyError, OSError) as error:
-            output.error(str(error))
-            ctx.exit(1 if isinstance(error, Refusal) else 2)
+        output.error(error.format_message())
+        output.note(f"See `{(error.ctx or ctx).command_path} --help`.")
+        ctx.exit(2)
+    except DeftlyError as error:
+        output.error(str(error))
+        ctx.exit(1 if isinstance(error, Refusal) else 2)
+    except OSError as error:
+        output.error(_in_words(error))
+        ctx.exit(2)
+
+
+def _in_words(error: OSError) -> str:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "The current folder has been deleted. Change to one that exists."
+    if not error.strerror:
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    remedy = " Check its permissions, and its folder's." if place and isinstance(error, PermissionError) else ""
+    return f"{place}{error.strerror}.{remedy}"
 
 
 @click.group(
@@ -80,7 +113,7 @@ def deftly() -> None:
 def main() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # The caller closed it.
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+            setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -7,7 +7,7 @@ import click
 
 from deftly import Library, Skill
 from deftly.cli import output
-from deftly.cli.options import find_skill, json_option, open_library, skills_option
+from deftly.cli.options import complete_skill, find_skill, json_option, open_library, skills_option
 from deftly.text import one_line
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         "deftly allow",
     ),
 )
-@click.argument("name", metavar="[SKILL]", required=False)
+@click.argument("name", metavar="[SKILL]", required=False, shell_complete=complete_skill)
 @click.option("--network", is_flag=True, help="Let its commands use the network.")
 @click.option("--read", multiple=True, metavar="PATH", help="Let them read this file or folder. May repeat.")
 @click.option("--write", multiple=True, metavar="PATH", help="Let them change this file or folder. May repeat.")

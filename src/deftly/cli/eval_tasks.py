@@ -8,7 +8,7 @@ import click
 from deftly import Library, Skill
 from deftly.cli import output
 from deftly.cli import trials as shared
-from deftly.cli.options import find_skill, json_option, library_options, model_option, window_option
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options, model_option, window_option
 from deftly.evals import limits, wording
 from deftly.text import one_line
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         "deftly eval tasks pdf --model openai:local --judge anthropic:opus --task 2",
     ),
 )
-@click.argument("name", metavar="SKILL")
+@click.argument("name", metavar="SKILL", shell_complete=complete_skill)
 @model_option
 @click.option("--judge", metavar="PROVIDER:NAME", help="The model that grades; --model by default.")
 @click.option("--against", metavar="PATH|REV", help="Compare with this folder or git revision, not with no skill.")

@@ -7,7 +7,7 @@ import click
 from deftly import Library
 from deftly.cli import output
 from deftly.cli import trials as shared
-from deftly.cli.options import find_skill, json_option, library_options, model_option, window_option
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options, model_option, window_option
 from deftly.evals import limits, wording
 from deftly.text import counted
 
@@ -20,7 +20,7 @@ from deftly.text import counted
         "deftly eval triggers pdf --offline --json",
     ),
 )
-@click.argument("name", metavar="SKILL")
+@click.argument("name", metavar="SKILL", shell_complete=complete_skill)
 @model_option
 @shared.host_option
 @click.option("--offline", is_flag=True, help="Score with the router alone: free, and only a proxy.")

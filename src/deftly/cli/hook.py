@@ -10,7 +10,15 @@ import click
 
 from deftly import DeftlyError, Library
 from deftly.cli import output
-from deftly.cli.options import json_option, open_library, scope_option, skills_option, trust_option, window_option
+from deftly.cli.options import (
+    json_option,
+    number,
+    open_library,
+    scope_option,
+    skills_option,
+    trust_option,
+    window_option,
+)
 from deftly.library import DEFAULT_WINDOW, hook_entry
 from deftly.library.settings_file import Place, settings_path
 
@@ -39,7 +47,7 @@ class _NeverBlocking(click.Command):
 @scope_option("local if the hook is there, else personal")
 @click.option(
     "--wait",
-    type=click.FloatRange(0, 3600),
+    type=number(0, 3600, float),
     default=WAIT_SECONDS,
     show_default=True,
     metavar="SECONDS",

@@ -2,13 +2,13 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import json_option, library_options
+from deftly.cli.options import complete_skill, json_option, library_options
 from deftly.conversation import Invoker
 from deftly.shell import Shell
 
 
 @click.command("load", epilog=output.examples("deftly load pr-summary --args=develop", "deftly load deploy --by model"))
-@click.argument("name")
+@click.argument("name", shell_complete=complete_skill)
 @click.option("--args", "arguments", default="", metavar="TEXT", help="What follows the skill's name.")
 @click.option("--by", type=click.Choice(["user", "model"]), default="user", show_default=True, help="Who invokes it.")
 @library_options

@@ -7,7 +7,7 @@ import click
 from deftly import DeftlyError, Library, Refusal
 from deftly.cli import output
 from deftly.cli import trials as shared
-from deftly.cli.options import find_skill, json_option, library_options, model_option, window_option
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options, model_option, window_option
 from deftly.evals import limits, wording
 from deftly.text import counted, one_line
 
@@ -19,7 +19,7 @@ from deftly.text import counted, one_line
         "deftly optimize pdf --model anthropic:haiku --writer anthropic:opus --apply",
     ),
 )
-@click.argument("name", metavar="SKILL")
+@click.argument("name", metavar="SKILL", shell_complete=complete_skill)
 @model_option
 @click.option("--writer", metavar="PROVIDER:NAME", help="The model that rewrites; --model by default.")
 @click.option("--apply", is_flag=True, help="Put the chosen description in the skill's file.")

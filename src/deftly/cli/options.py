@@ -1,8 +1,11 @@
 """What commands share, so that an option has one name and one meaning everywhere."""
 
+import math
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, get_args
@@ -11,17 +14,34 @@ import click
 
 from deftly import DeftlyError, Library, Refusal, Skill
 from deftly.cli import output
+from deftly.files import read_text
 from deftly.library import DEFAULT_WINDOW
 from deftly.library.settings_file import Place
 
 if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
     from deftly.agent import Model
+
+
+def number(least: float, most: float = math.inf, kind: Callable[[str], float] = int) -> Callable[[str], float]:
+    """The type of a numeric option. Unlike click's ranges, it states its bounds only to someone who passes them."""
+
+    def convert(text: str) -> float:
+        with suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        bounds = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least:,}"
+        raise click.BadParameter(f"Give a {'whole ' if kind is int else ''}number {bounds}, not {text!r}.")
+
+    return convert
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes instead of asking.")
 window_option = click.option(
     "--context-window",
-    type=click.IntRange(min=1, max=10**9),
+    type=number(1, 10**9),
     default=DEFAULT_WINDOW,
     show_default=True,
     metavar="N",
@@ -47,7 +67,21 @@ trust_option = click.option("--trust", is_flag=True, help="Trust the project, or
 def scope_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """For a command that edits Claude Code's settings. `default` tells how it chooses when given no scope."""
     whose = "Whose settings to change: yours everywhere, the project's shared ones, or yours in this project."
-    return click.option("--scope", type=click.Choice(get_args(Place)), help=f"{whose}  [default: {default}]")
+    scope = click.option("--scope", type=click.Choice(get_args(Place)), help=f"{whose}  [default: {default}]")
+    user = click.option("--user", "scope", flag_value="personal", help="The same as --scope personal.")
+    return lambda command: scope(user(command))
+
+
+def complete_skill(ctx: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem[str]]":
+    """For the shell: the names that start as typed, or else files, since a skill may be given by its path."""
+    from click.shell_completion import CompletionItem
+
+    names = []
+    with suppress(DeftlyError, OSError):
+        names = [skill.name for skill in Library(ctx.params.get("folders") or None).skills]
+    # Bash puts a completion on the line unquoted, and a folder's name can hold anything.
+    fitting = sorted(name for name in names if name.startswith(typed) and re.fullmatch(r"\w[\w.:-]*", name))
+    return [CompletionItem(name) for name in fitting] or [CompletionItem(typed, type="file")]
 
 
 def open_library(folders: Sequence[str], trust: bool = False) -> Library:
@@ -116,17 +150,29 @@ def confirm(question: str, yes: bool) -> None:
 
 def require_extra(extra: str, *modules: str) -> None:
     """Fail with the command that installs an extra, unless all of its `modules` can be imported."""
-    if all(map(find_spec, modules)):
-        return
+    if not all(map(find_spec, modules)):
+        raise DeftlyError(f'This needs the "{extra}" extra. Install it with:\n  {_install_command(extra)}')
+
+
+def _install_command(extra: str) -> str:
+    """It names the place that this copy came from, because a registry's `deftly` may be someone else's."""
     import json
+    import tomllib
     from importlib.metadata import distribution
 
-    # The command names the place that this copy came from, because a registry's `deftly` may be someone else's.
-    source = json.loads(distribution("deftly").read_text("direct_url.json") or "{}")
-    url = f"git+{source['url']}" if "vcs_info" in source else source.get("url")
-    requirement = f"deftly[{extra}] @ {url}" if url else f".[{extra}]"
-    if os.path.exists(os.path.join(sys.prefix, "uv-receipt.toml")):
+    extras = {extra}
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    if os.path.exists(receipt := os.path.join(sys.prefix, "uv-receipt.toml")):
+        # uv rebuilds a tool's environment from what it is given, so the extras that are there must be named again.
+        extras.update(tomllib.loads(read_text(receipt))["tool"]["requirements"][0].get("extras", ()))
         installer = "uv tool install --force"
     else:
-        installer = f"{sys.executable} -m pip install" if find_spec("pip") else f"uv pip install -p {sys.executable}"
-    raise DeftlyError(f'This needs the "{extra}" extra. Install it with:\n  {installer} "{requirement}"')
+        installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
+    wanted = f"[{','.join(sorted(extras))}]"
+    source = json.loads(distribution("deftly").read_text("direct_url.json") or "{}")
+    url = source.get("url")
+    if git := source.get("vcs_info"):
+        url = f"git+{url}@{git['requested_revision']}" if "requested_revision" in git else f"git+{url}"
+    if source.get("dir_info", {}).get("editable"):
+        installer += " -e"
+    return f'{installer} "deftly{wanted} @ {url}"' if url else f'{installer} ".{wanted}"'

@@ -37,11 +37,17 @@ def say(text: str = "", **style: Any) -> None:
 
 def labelled(label: str, text: str, **style: Any) -> None:
     """A label in that style, then a text that on a terminal wraps under its own start."""
+    room = (os.get_terminal_size().columns or 80) - len(label) if sys.stdout.isatty() else 0
+    lines = _wrap(one_line(text), max(room, 20)) if room else [one_line(text)]
+    print(styled(label, **style) + f"\n{' ' * len(label)}".join(lines))
+
+
+def _wrap(line: str, room: int) -> list[str]:
     from textwrap import wrap
 
-    room = (os.get_terminal_size().columns or 80) - len(label) if sys.stdout.isatty() else 0
-    lines = wrap(one_line(text), max(room, 20), break_on_hyphens=False) if room else [one_line(text)]
-    print(styled(label, **style) + f"\n{' ' * len(label)}".join(lines))
+    # `wrap` counts characters, so a filler stands for the second column of a wide one. A break may part the two.
+    filled = "".join(character.ljust(columns(character), "\0") for character in line)
+    return [each.replace("\0", "") for each in wrap(filled, room - (filled != line), break_on_hyphens=False)]
 
 
 def verbatim(text: str) -> None:

@@ -5,13 +5,13 @@ import click
 
 from deftly import Library, Refusal
 from deftly.cli import output
-from deftly.cli.options import find_skill, json_option, library_options
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options
 from deftly.files import write_atomically
 from deftly.text import counted
 
 
 @click.command("pack", epilog=output.examples("deftly pack ./skills/report", "deftly pack report -o dist/report.zip"))
-@click.argument("name", metavar="[SKILL]", default=".")
+@click.argument("name", metavar="[SKILL]", default=".", shell_complete=complete_skill)
 @click.option("--output", "-o", "target", type=click.Path(path_type=Path), help="The archive; NAME.skill by default.")
 @click.option("--ignore", multiple=True, metavar="RULES", help="Skip these lint rules. May repeat.")
 @library_options

@@ -3,11 +3,11 @@ from collections.abc import Sequence
 import click
 
 from deftly.cli import installing, output
-from deftly.cli.options import json_option
+from deftly.cli.options import complete_skill, json_option
 
 
 @click.command("remove", epilog=output.examples("deftly remove pdf", "deftly remove pdf docx --user"))
-@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=complete_skill)
 @installing.user_option
 @installing.force_option
 @json_option

@@ -2,12 +2,12 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import json_option, library_options
+from deftly.cli.options import json_option, library_options, number
 
 
 @click.command("search", epilog=output.examples('deftly search "merge two PDFs"', 'deftly search "写周报" -k 3 --json'))
 @click.argument("query")
-@click.option("-k", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="How many to show.")
+@click.option("-k", type=number(1), default=10, show_default=True, metavar="N", help="How many to show.")
 @click.option("--all", "everything", is_flag=True, help="Include the skills that the model is not offered.")
 @library_options
 @json_option

@@ -8,7 +8,7 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import require_extra, skills_option, trust_option
+from deftly.cli.options import number, require_extra, skills_option, trust_option
 from deftly.text import counted
 
 DEFAULT_PORT = 8765
@@ -32,7 +32,7 @@ _M_ARENA_MAX = -8
 )
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=number(0, 65535),
     metavar="N",
     help=f"Implies --http. 0 picks one.  [default: {DEFAULT_PORT}]",
 )

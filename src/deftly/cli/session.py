@@ -9,7 +9,15 @@ import click
 
 from deftly import DeftlyError, Refusal
 from deftly.cli import output
-from deftly.cli.options import model_option, open_library, open_model, skills_option, trust_option, window_option
+from deftly.cli.options import (
+    model_option,
+    number,
+    open_library,
+    open_model,
+    skills_option,
+    trust_option,
+    window_option,
+)
 from deftly.skill import Rule
 from deftly.skill.rules import parse_rules
 
@@ -35,7 +43,7 @@ class Session(NamedTuple):
 
 def session_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds an option for each field of `Session`."""
-    count = click.IntRange(min=1)
+    count = number(1)
     options = [
         model_option,
         skills_option,
@@ -116,8 +124,8 @@ async def interruptible(work: Coroutine[Any, Any, T]) -> T | None:
     try:
         await asyncio.wait([task])
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for signum, handler in before.items():
+            signal.signal(signum, handler)
     if fatal := set(received) - {signal.SIGINT}:
         raise click.exceptions.Exit(128 + fatal.pop())
     return None if task.cancelled() else task.result()

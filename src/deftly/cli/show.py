@@ -5,7 +5,7 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import find_skill, json_option, library_options, window_option
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options, window_option
 from deftly.text import counted
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ Rows = Iterator[tuple[str, str]]
 
 
 @click.command("show", epilog=output.examples("deftly show pdf", 'deftly show pdf --request "merge two scans"'))
-@click.argument("name", metavar="SKILL")
+@click.argument("name", metavar="SKILL", shell_complete=complete_skill)
 @click.option("--request", metavar="TEXT", help="Also show how it fares with this request.")
 @library_options
 @window_option

@@ -7,7 +7,7 @@ import click
 
 from deftly import Library, Refusal, Skill
 from deftly.cli import output
-from deftly.cli.options import find_skill, json_option, library_options, scope_option
+from deftly.cli.options import complete_skill, find_skill, json_option, library_options, scope_option
 from deftly.diagnostics import BadFile
 from deftly.files import read_json
 from deftly.library.settings import Visibility
@@ -27,7 +27,7 @@ _STATES: dict[str, Visibility] = {
         "deftly switch pdf docx off", "deftly switch pdf name-only --scope project", "deftly switch pdf on"
     ),
 )
-@click.argument("names", nargs=-1, required=True, metavar="SKILL...")
+@click.argument("names", nargs=-1, required=True, metavar="SKILL...", shell_complete=complete_skill)
 @click.argument("state", type=click.Choice(list(_STATES), case_sensitive=False))
 @scope_option("local for a project's skill, else personal")
 @library_options

@@ -10,7 +10,7 @@ import click
 
 from deftly import DeftlyError
 from deftly.cli import output
-from deftly.cli.options import open_model, require_extra
+from deftly.cli.options import number, open_model, require_extra
 from deftly.evals import limits
 from deftly.text import counted, one_line
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 Command = Callable[..., None]
-_POSITIVE = click.FloatRange(min=0, min_open=True)
+_POSITIVE = number(0.0001, kind=float)
 _ERRORS_SHOWN = 5
 
 file_option = click.option(
@@ -46,7 +46,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Give the estimate
 
 
 def count_option(name: str, default: int, help: str, most: int = 1_000) -> Callable[[Command], Command]:
-    return click.option(name, type=click.IntRange(1, most), default=default, show_default=True, metavar="N", help=help)
+    return click.option(name, type=number(1, most), default=default, show_default=True, metavar="N", help=help)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@ from collections.abc import Sequence
 import click
 
 from deftly.cli import installing, output
-from deftly.cli.options import json_option, yes_option
+from deftly.cli.options import complete_skill, json_option, yes_option
 from deftly.text import counted
 
 
 @click.command("update", epilog=output.examples("deftly update", "deftly update pdf --yes"))
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_skill)
 @installing.user_option
 @installing.force_option
 @yes_option

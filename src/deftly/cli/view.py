@@ -9,7 +9,15 @@ import click
 from deftly import DeftlyError
 from deftly.cli import output
 from deftly.cli import trials as shared
-from deftly.cli.options import find_skill, json_option, model_option, open_library, skills_option
+from deftly.cli.options import (
+    complete_skill,
+    find_skill,
+    json_option,
+    model_option,
+    number,
+    open_library,
+    skills_option,
+)
 
 if TYPE_CHECKING:
     from deftly.evals.drafting import Revision
@@ -22,9 +30,9 @@ if TYPE_CHECKING:
         "deftly view", "deftly view pdf --model anthropic:sonnet", "deftly view pdf --model anthropic:sonnet --apply"
     ),
 )
-@click.argument("target", metavar="[SKILL|DIR]", required=False)
-@click.option("--iteration", type=click.IntRange(min=0), metavar="N", help="This run of the tasks, not the latest.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Any free one by default.")
+@click.argument("target", metavar="[SKILL|DIR]", required=False, shell_complete=complete_skill)
+@click.option("--iteration", type=number(0), metavar="N", help="This run of the tasks, not the latest.")
+@click.option("--port", type=number(0, 65535), default=0, metavar="N", help="Any free one by default.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
 @model_option
 @click.option("--revise", is_flag=True, help="Serve nothing: print the revision that the feedback leads to, as a diff.")
