@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,10 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 DEFTLY = Path(sys.executable).with_name("deftly")
 USERS_OWN = ("XDG_", "CLAUDE_", "ANTHROPIC_", "OPENAI_", "DEFTLY_MODEL", "SLASH_COMMAND_", "GIT_", "NO_COLOR")

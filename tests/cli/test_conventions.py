@@ -93,6 +93,18 @@ def test_a_deleted_folder_is_named_as_the_cause():
     assert done.returncode == 2 and "The current folder has been deleted." in done.stderr
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows has another error for a closed pipe.")
+def test_a_closed_pipe_ends_a_command_quietly(write_skill, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    write_skill("pdf")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        command = [Path(sys.executable).with_name("deftly"), "search", "pdf"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "")
+
+
 def test_wide_characters_wrap_within_the_terminal(monkeypatch, capsys):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr(os, "get_terminal_size", lambda: os.terminal_size((40, 24)))

@@ -178,7 +178,7 @@ def test_an_untrusted_project_can_only_tighten_settings(home, project):
 @pytest.mark.parametrize(
     ("content", "line", "intact"),
     [
-        ('{\n"a": 1,\n}', 3, False),
+        ('{\n"a": 1\n"b": 2}', 3, False),
         ("[]", 1, False),
         ('{\n"permissions": ["Bash"]}', 2, False),
         ('{\n"skillListingBudgetFraction": "0.5"}', 2, True),

@@ -57,7 +57,10 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with _failures_reported(ctx):
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()  # Click ends quietly on a closed pipe. Python, flushing at exit, complains.
 
 
 @contextmanager
