@@ -46,7 +46,7 @@ class Signals(NamedTuple):
 
 # Fitted by benchmarks/routing_fit.py. A score is the logarithm of a skill's odds against the others.
 WEIGHTS = Signals(
-    frequency=1.15, topic=1.98, passage=1.07, pairs=0.83, phrases=2.23, distinction=1.11, billing=0.92, name=1.66
+    frequency=1.15, topic=1.95, passage=1.07, pairs=0.83, phrases=2.17, distinction=1.09, billing=0.91, name=1.62
 )
 
 

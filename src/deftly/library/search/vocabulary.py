@@ -45,6 +45,7 @@ SMALL_TALK = frozenset(
     certainly obviously anyway finally almost always sometimes somehow someone anyone everyone stuff matter
     hope believe realize suppose trust doubt care bother hear heard meant thought told knew saw went gone came made
     took gave kept lost found wrote broke broken stuck ready busy okey kk np pls plz gonna wanna
+    suggestion properly double reason greeting interested annoy
     monday tuesday wednesday thursday friday saturday sunday yesterday tonight two three four five 1 2 3 4 5 b
 
     привет спасибо здравствуйте пока хорошо отлично ладно понятно продолжай продолжить дальше давай стоп раз
@@ -81,7 +82,10 @@ COMMON = """
     """
 """Words that many skills use. A small library is too small to reveal that."""
 
-QUESTION = r"^(?:who|what|why|when|where|which|whose|how|is|are|do|does|кто|почему|сколько) |什么|哪|谁|几|多[少高远长]"
+QUESTION = (
+    r"^(?:why|when|where|how|is|are|do|does|кто|почему|сколько) "
+    r"|\b(?:who|whose|what|which)\b|什么|哪|谁|几|多[少高远长]"
+)
 """A pattern for the folded words of a question."""
 
 OWN_AFFAIRS = r"\b(?:i|my|we|our|this|these|now|today|tomorrow|latest|мой|наш)\b|我|自己|这|今天|明天|最[新近]"
