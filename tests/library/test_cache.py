@@ -79,6 +79,32 @@ def test_side_files_that_appear_later_are_seen(top):
     assert library.under_test(library.get("s2")).search("axolotl") == []
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda top: None,
+        lambda top: shutil.copytree(top / "s1", top / "group/inner/new"),
+        lambda top: shutil.copy(top / "s1/SKILL.md", top / "empty"),
+        lambda top: shutil.copy(top / "s1/SKILL.md", top / "loose.md"),
+        lambda top: (top / "group/inner").rename(top / "group/renamed"),
+        lambda top: (top / "link").symlink_to("nowhere"),
+    ],
+)
+def test_a_cached_walk_finds_what_a_fresh_one_does(top, home, write_skill, change):
+    write_skill("s1", "Use when: asked", under=top / "group/inner")
+    (top / "empty").mkdir()
+    time.sleep(0.1)
+    Library([top])
+    change(top)
+    time.sleep(0.1)
+    cached = [Library(folders) for folders in ([top], [top / "group", top])]
+    for library, folders in zip(cached, ([top], [top / "group", top]), strict=True):
+        shutil.rmtree(home / ".cache")
+        fresh = Library(folders)
+        assert [skill[:-1] for skill in library.skills] == [skill[:-1] for skill in fresh.skills]
+        assert library.diagnostics == fresh.diagnostics
+
+
 def test_cached_diagnostics_are_still_reported(top, write_skill):
     write_skill("s1", "Use when: asked")
     time.sleep(0.1)

@@ -122,8 +122,22 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Reading a large library makes many small objects and no cycles, so frequent collection only costs time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # Nor is there any point in collecting on the way out.
     if sys.argv[1:2] in (["prompt"], ["search"], ["list"], ["load"]):
         # If PyYAML happens to be installed, ryaml spends 15 ms importing it, only to subclass its errors.
         sys.modules.setdefault("yaml", None)  # type: ignore[arg-type]
-    deftly(prog_name="deftly")
+    status: list[int] = []
+    atexit.register(_leave_at_once, status)  # The first to be registered, so the last to run.
+    try:
+        deftly(prog_name="deftly")
+    except SystemExit as leaving:
+        status += [leaving.code] if isinstance(leaving.code, int) else []
+        raise
+
+
+def _leave_at_once(status: list[int]) -> None:
+    """Threads have ended and the other exit handlers have run. All that is skipped is freeing every object."""
+    with suppress(OSError, ValueError):  # The usual way out reports output that could not be written.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if status:
+            os._exit(status[0])

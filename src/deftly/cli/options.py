@@ -84,9 +84,13 @@ def complete_skill(ctx: click.Context, _: click.Parameter, typed: str) -> "list[
     return [CompletionItem(name) for name in fitting] or [CompletionItem(typed, type="file")]
 
 
+_kept_until_exit: list[Library] = []  # Freeing ten thousand skills would add a twentieth to a command's time.
+
+
 def open_library(folders: Sequence[str], trust: bool = False) -> Library:
     library = Library(folders or None, trust=trust, progress=output.progress)
     output.progress.clear()
+    _kept_until_exit[:] = [library]
     return library
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from deftly.files import cache_folder, write_atomically
-from deftly.library.entries import Entry, signature
+from deftly.library.entries import Survey, signature
 
 SMALL_LIBRARY = 100
 """Below this many skills, reading them all is as quick as a cache, and nothing is stored."""
@@ -25,21 +25,21 @@ def store_for(key: str) -> Path:
     return cache_folder() / "stores" / f"{zlib.crc32(os.fsencode(f'{key} {_code_version()}')):08x}"
 
 
-def load_entries(folder: str) -> dict[str, Entry]:
+def load_survey(folder: str) -> Survey:
     store = store_for(folder)
     try:
         data = memoryview((store / "entries").read_bytes())
         if data[:4] != _checksum(data[4:]):
-            return {}
-        version, entries = marshal.loads(data[4:])
+            return Survey({})
+        version, *fields = marshal.loads(data[4:])
     except (OSError, ValueError, EOFError, TypeError):
-        return {}
+        return Survey({})
     mark_used(store)
-    return entries if version == _code_version() else {}
+    return Survey(*fields) if version == _code_version() else Survey({})
 
 
-def save_entries(folder: str, entries: dict[str, Entry]) -> None:
-    data = marshal.dumps((_code_version(), entries))
+def save_survey(folder: str, survey: Survey) -> None:
+    data = marshal.dumps((_code_version(), *survey))
     with suppress(OSError):
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(store_for(folder) / "entries", _checksum(data) + data, mode=0o600)
@@ -75,5 +75,6 @@ def _checksum(data: bytes | memoryview) -> bytes:
 def _code_version() -> str:
     """Taken from the files that read skills, so that it holds for a checkout as for a release."""
     package = Path(__file__).parents[1]
-    sources = [package / "files.py", package / "library/entries.py", *sorted((package / "skill").glob("*.py"))]
+    sources = [package / name for name in ("files.py", "library/entries.py", "library/discovery.py")]
+    sources += sorted((package / "skill").glob("*.py"))
     return f"{sys.hexversion} {signature(map(str, sources))}"

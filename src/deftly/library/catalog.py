@@ -11,7 +11,7 @@ from deftly.diagnostics import Diagnostic
 from deftly.files import StrPath
 from deftly.library import cache
 from deftly.library.discovery import Discovery, Progress
-from deftly.library.entries import Entry
+from deftly.library.entries import Survey
 from deftly.library.listing import DEFAULT_WINDOW, Lines, Listing
 from deftly.library.names import Names, UnknownSkill
 from deftly.library.origins import find_root, given_origins, project_origins, usual_origins
@@ -71,7 +71,7 @@ class Catalog:
         self._subprojects: list[Path] = []
         self._is_snapshot = False
         self._held_out: frozenset[str] = frozenset()
-        self._entries: dict[str, dict[str, Entry]] = {}
+        self._surveys: dict[str, Survey] = {}
         self._index: Index | None = None
         self._lock = RLock()
         self.skills = []
@@ -88,7 +88,7 @@ class Catalog:
             if self._is_snapshot or (older_than and time.monotonic() - self._looked_at < older_than):
                 return
             settings = self._fixed_settings or read_settings(self.project, self.root, self.trust)
-            discovery = Discovery(self.trust, self._entries, self._progress)
+            discovery = Discovery(self.trust, self._surveys, self._progress)
             discovery.search(self.origins)
             if self._usual:
                 discovery.search(installed_plugins(settings.plugins, (self.project, self.root), discovery.diagnostics))
@@ -100,7 +100,7 @@ class Catalog:
                 self.skills, self._index = skills, None
             self.settings, self.lines = settings, Lines(settings, self._names.winners)
             self.diagnostics = [*settings.diagnostics, *discovery.diagnostics, *self._names.diagnostics()]
-            self._entries = discovery.entries
+            self._surveys = discovery.surveys
             self._looked_at: float = time.monotonic()
 
     @property
@@ -154,7 +154,8 @@ class Catalog:
 
                 store = None
                 if len(self.skills) >= cache.SMALL_LIBRARY:
-                    store = cache.store_for(repr(["index", *(top for top, found in self._entries.items() if found)]))
+                    tops = [top for top, survey in self._surveys.items() if survey.entries]
+                    store = cache.store_for(repr(["index", *tops]))
                     cache.mark_used(store)
                 tell = self._progress
                 progress = (lambda done, total: tell("Indexing skills", done, total)) if tell else None

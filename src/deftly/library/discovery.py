@@ -9,7 +9,7 @@ from operator import attrgetter
 from deftly.diagnostics import BadFile, Diagnostic
 from deftly.files import is_within, unreadable
 from deftly.library import cache
-from deftly.library.entries import SIDE_FOLDERS, Entry, Reading, make_entry, read_files, signature
+from deftly.library.entries import SIDE_FOLDERS, Entry, Reading, Survey, layout, make_entry, read_files, signature
 from deftly.library.plugins import MANIFEST, plugin_origins
 from deftly.library.trust import Subject, Trust
 from deftly.skill import Origin, Skill
@@ -31,10 +31,10 @@ _BATCH = 64
 class Discovery:
     """One pass over some origins. `known` holds what an earlier pass read, by folder."""
 
-    def __init__(self, trust: Trust, known: dict[str, dict[str, Entry]], progress: Progress | None) -> None:
+    def __init__(self, trust: Trust, known: dict[str, Survey], progress: Progress | None) -> None:
         self.skills: list[Skill] = []
         self.diagnostics: list[Diagnostic] = []
-        self.entries: dict[str, dict[str, Entry]] = {}
+        self.surveys: dict[str, Survey] = {}
         self._trust, self._known, self._progress = trust, known, progress
         self._visited: set[str] = set()
         self._plugins: list[Origin] = []
@@ -49,25 +49,64 @@ class Discovery:
 
     def _search(self, origin: Origin) -> None:
         top = origin.folder
-        if not os.path.lexists(top) or top in self.entries:
+        if not os.path.lexists(top) or top in self.surveys:
             return
         self._origin = origin
         self._prefix = f"{origin.plugin}:" if origin.plugin else ""
-        self._before = self._known[top] if top in self._known else cache.load_entries(top)
+        before = self.surveys[top] = self._known.get(top) or cache.load_survey(top)
+        self._before = before.entries
         # In a loop of their own, the system calls do not evict the rest from the processor's caches.
         self._unchanged = {path: entry for path, entry in self._before.items() if entry[0] == signature(entry[1])}
-        self._entries = self.entries[top] = {}
-        self._found: list[Skill] = []
-        start = len(self.diagnostics)
         real = os.path.realpath(top)
-        if self._may_follow(top, real):
-            self._visit(top, os.path.basename(top), real, depth=0)
+        if not self._may_follow(top, real):
+            self.surveys[top] = Survey({})
+        elif not self._replay(before, real):
+            self.surveys[top] = after = self._walk(real)
+            if len(after.entries) >= cache.SMALL_LIBRARY and after != before:
+                cache.save_survey(top, after)
+
+    def _walk(self, real: str) -> Survey:
+        top = self._origin.folder
+        self._entries: dict[str, Entry] = {}
+        self._found: dict[str, Skill] = {}
+        self._groups: dict[str, int] = {}
+        self._is_plain = not self._origin.commands
+        start, plugins = len(self.diagnostics), len(self._plugins)
+        self._visit(top, os.path.basename(top), real, depth=0)
         self._parse()
         self.diagnostics[start:] = sorted(self.diagnostics[start:], key=attrgetter("path"))
-        if len(self._entries) >= cache.SMALL_LIBRARY and self._entries != self._before:
-            cache.save_entries(top, self._entries)
-        self._found.sort(key=lambda skill: skill.name.lower())
-        self.skills += self._found
+        order = sorted(self._found, key=lambda path: self._found[path].name.lower())
+        self.skills += map(self._found.__getitem__, order)
+        only_entries = len(self.diagnostics) - start == sum(len(entry[5]) for entry in self._entries.values())
+        is_plain = (
+            self._is_plain and only_entries and plugins == len(self._plugins) and len(order) == len(self._entries)
+        )
+        entries = {path: self._entries[path] for path in order} | self._entries
+        return Survey(entries, self._groups if is_plain and self._groups else None)
+
+    def _replay(self, survey: Survey, real: str) -> bool:
+        """Take the last walk's result, if it met nothing but plain folders and none of them has changed."""
+        if not survey.groups or self._origin.commands or len(self._unchanged) < len(survey.entries):
+            return False
+        try:
+            if any(layout(folder, os.listdir(folder)) != known for folder, known in survey.groups.items()):
+                return False
+        except OSError:
+            return False
+        origin, prefix = self._origin, self._prefix
+        places = [*survey.groups, *survey.entries]
+        if real != origin.folder:
+            places = [real + path.removeprefix(origin.folder) for path in places]
+        if not self._visited.isdisjoint(places):
+            return False
+        self._visited.update(places)
+        self.skills += [
+            tuple.__new__(Skill, (prefix + path.rpartition(_SEP)[2], entry[2], origin, *entry[4]))
+            for path, entry in survey.entries.items()
+        ]
+        found = [Diagnostic._make(fields) for entry in survey.entries.values() for fields in entry[5]]
+        self.diagnostics += sorted(found, key=attrgetter("path"))
+        return True
 
     def _visit(self, path: str, name: str, real: str, depth: int) -> None:
         """Look at something that is new or has changed, or that is not a skill."""
@@ -95,6 +134,7 @@ class Discovery:
 
     def _search_group(self, folder: str, real_folder: str, depth: int, namespace: str = "") -> None:
         if real_folder in self._visited:
+            self._is_plain = False
             if is_within(os.path.dirname(folder), real_folder):
                 self._warn("link-cycle", folder, "This link leads back to a folder above it. Remove it.")
             return
@@ -103,12 +143,15 @@ class Discovery:
             return
         self._visited.add(real_folder)
         with os.scandir(folder) as listing:
-            children = sorted(listing, key=attrgetter("name"))
+            children = list(listing)
+        self._groups[folder] = layout(folder, [child.name for child in children])
+        children.sort(key=attrgetter("name"))
         # Links go last, so that a skill reached both ways keeps its own name.
         children.sort(key=os.DirEntry.is_symlink)
         for done, child in enumerate(children):
             path, name = child.path, child.name
             if child.is_symlink():
+                self._is_plain = False
                 real = os.path.realpath(path)
                 if not self._may_follow(path, real):
                     continue
@@ -150,6 +193,7 @@ class Discovery:
     def _add(self, key: str, entry: Entry, name: str, real: str) -> None:
         _, _, file, is_link, fields, diagnostics = entry
         if is_link:
+            self._is_plain = False
             target = os.path.realpath(file)
             if not target.startswith(real + _SEP) and not self._may_follow(file, target):
                 return
@@ -158,7 +202,7 @@ class Discovery:
         if real in self._visited:
             return
         self._visited.add(real)
-        self._found.append(tuple.__new__(Skill, (self._prefix + name, file, self._origin, *fields)))
+        self._found[key] = tuple.__new__(Skill, (self._prefix + name, file, self._origin, *fields))
         if diagnostics:
             self.diagnostics += map(Diagnostic._make, diagnostics)
 

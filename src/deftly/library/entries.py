@@ -42,6 +42,20 @@ def signature(paths: Iterable[str]) -> int | None:
         return None
 
 
+class Survey(NamedTuple):
+    """What a walk found in one skills folder."""
+
+    entries: dict[str, Entry]
+    """By the path of each skill's folder, or of each command file, in the listing's order."""
+    groups: dict[str, int] | None = None
+    """The `layout` of each folder that was listed. Kept only if the entries and these tell all that the walk found."""
+
+
+def layout(folder: str, names: Iterable[str]) -> int:
+    """Changes with a folder's list of names. Its times alone would miss that on some file systems."""
+    return hash((signature([folder]), zlib.crc32(os.fsencode("/".join(names)))))
+
+
 class Reading(NamedTuple):
     """All that the disk has to say about one skill."""
 
