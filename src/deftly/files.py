@@ -1,6 +1,7 @@
 """Reading users' files, and where and how deftly keeps its own."""
 
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -64,11 +65,24 @@ def read_json(path: StrPath, limit: int = MAX_JSON_BYTES) -> Any:
     try:
         return json.loads(read_text(path, limit))
     except json.JSONDecodeError as error:
-        message = f"This is not valid JSON: {error.msg}, at column {error.colno}. Correct it there."
+        message = f"This is not valid JSON, at column {error.colno}. {_json_slip(error.doc, error.pos) or error.msg}."
         raise BadFile("invalid-json", str(path), error.lineno, message) from error
     except (RecursionError, ValueError) as error:
         message = "This JSON is nested too deeply or holds an enormous number. Simplify it."
         raise BadFile("invalid-json", str(path), 1, message) from error
+
+
+def _json_slip(text: str, position: int) -> str | None:
+    """The slips that people make when typing JSON, which the parser names only by what it expected instead."""
+    rest = text[position:]
+    # Python 3.13 points at a trailing comma; earlier versions point past it.
+    if (text[:position].rstrip()[-1:] + rest.lstrip()[:1] in (",]", ",}")) or re.match(r",\s*[]}]", rest):
+        return "Remove the comma after the last item"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments: remove it"
+    if rest.startswith(tuple("'“”‘’，：")):
+        return 'Use plain " , and : there'
+    return None
 
 
 def write_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:

@@ -156,6 +156,15 @@ def test_plugins_that_claude_code_installed_load_when_enabled(write_skill, home)
     assert library.get("tool").name == "kit:tool"
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"a": [1,\n]}', "the comma"), ('{"a": 1,}', "the comma"), ("{ // why\n}", "comments"), ("{“a”: 1}", "plain")],
+)
+def test_a_slip_in_json_is_named(home, content, cause):
+    write(home / ".claude/settings.json", content)
+    assert cause in Library.discover().diagnostics[0].message
+
+
 def test_an_untrusted_project_can_only_tighten_settings(home, project):
     write(home / ".claude/settings.json", {"skillOverrides": {"a": "off"}, "disableSkillShellExecution": True})
     shared = {
