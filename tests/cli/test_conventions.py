@@ -12,7 +12,7 @@ import pytest
 from deftly import DeftlyError
 from deftly.cli import deftly as commands
 from deftly.cli import output
-from deftly.cli.options import require_extra
+from deftly.extras import require_extra
 from deftly.files import write_atomically
 from deftly.text import columns
 
@@ -112,3 +112,9 @@ def test_wide_characters_wrap_within_the_terminal(monkeypatch, capsys):
     output.labelled("about  ", text)
     lines = capsys.readouterr().out.splitlines()
     assert max(map(columns, lines)) <= 40 and "".join(line[7:] for line in lines) == text
+
+
+@pytest.mark.parametrize(("module", "extra"), [("langchain", "langchain"), ("pydantic_ai", "pydantic-ai")])
+def test_an_adapter_names_the_extra_that_it_lacks(module, extra):
+    script = f"import sys; sys.modules[{module!r}] = None; import deftly.hosts.{module}"
+    assert f"deftly[{extra}]" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, wraps
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from deftly import DeftlyError, Library, Refusal, Skill
 from deftly.cli import output
-from deftly.files import read_text
+from deftly.extras import require_extra
 from deftly.library import DEFAULT_WINDOW
 from deftly.library.settings_file import Place
 
@@ -150,33 +149,3 @@ def confirm(question: str, yes: bool) -> None:
         raise Refusal("There is no terminal to ask on, so nothing was changed. Pass --yes to go ahead.")
     if not click.confirm(output.printable(question), err=True):
         raise Refusal("Nothing was changed.")
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Fail with the command that installs an extra, unless all of its `modules` can be imported."""
-    if not all(map(find_spec, modules)):
-        raise DeftlyError(f'This needs the "{extra}" extra. Install it with:\n  {_install_command(extra)}')
-
-
-def _install_command(extra: str) -> str:
-    """It names the place that this copy came from, because a registry's `deftly` may be someone else's."""
-    import json
-    import tomllib
-    from importlib.metadata import distribution
-
-    extras = {extra}
-    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    if os.path.exists(receipt := os.path.join(sys.prefix, "uv-receipt.toml")):
-        # uv rebuilds a tool's environment from what it is given, so the extras that are there must be named again.
-        extras.update(tomllib.loads(read_text(receipt))["tool"]["requirements"][0].get("extras", ()))
-        installer = "uv tool install --force"
-    else:
-        installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
-    wanted = f"[{','.join(sorted(extras))}]"
-    source = json.loads(distribution("deftly").read_text("direct_url.json") or "{}")
-    url = source.get("url")
-    if git := source.get("vcs_info"):
-        url = f"git+{url}@{git['requested_revision']}" if "requested_revision" in git else f"git+{url}"
-    if source.get("dir_info", {}).get("editable"):
-        installer += " -e"
-    return f'{installer} "deftly{wanted} @ {url}"' if url else f'{installer} ".{wanted}"'

@@ -118,7 +118,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequenc
         padded = [gaps[index] + cell if index in right else cell + gaps[index] for index, cell in enumerate(row)]
         line = "  ".join(padded).rstrip()
         if room and len(row) - 1 not in right:
-            line = _cut(line, max(room, sum(widths[:-1]) + 2 * len(widths) + 10))
+            line = _cut(line, max(room, sum(widths[:-1]) + 2 * len(widths)))
         say(line, **({} if number else {"bold": True}))
 
 

@@ -8,7 +8,8 @@ import click
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import number, require_extra, skills_option, trust_option
+from deftly.cli.options import number, skills_option, trust_option
+from deftly.extras import require_extra
 from deftly.text import counted
 
 DEFAULT_PORT = 8765

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from deftly import Library
 from deftly.cli import output
-from deftly.cli.options import require_extra
+from deftly.extras import require_extra
 
 if TYPE_CHECKING:
     from deftly.hosts.mcp.client import Connection

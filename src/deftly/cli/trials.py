@@ -10,8 +10,9 @@ import click
 
 from deftly import DeftlyError
 from deftly.cli import output
-from deftly.cli.options import number, open_model, require_extra
+from deftly.cli.options import number, open_model
 from deftly.evals import limits
+from deftly.extras import require_extra
 from deftly.text import counted, one_line
 
 if TYPE_CHECKING:

@@ -5,6 +5,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Annotated, Any, NotRequired, Unpack
 
+from deftly.extras import require_extra
+
+require_extra("langchain", "langchain")
+
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage

@@ -5,6 +5,10 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
+from deftly.extras import require_extra
+
+require_extra("pydantic-ai", "pydantic_ai")
+
 from anyio.to_thread import run_sync
 from pydantic_ai import RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
