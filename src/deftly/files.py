@@ -20,12 +20,12 @@ MAX_JSON_BYTES = 64_000_000
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
-def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
-    """The content of a regular file of at most `limit` bytes."""
+def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES, *, status: os.stat_result | None = None) -> bytes:
+    """The content of a regular file of at most `limit` bytes. `status` saves a call, if it was only just taken."""
     try:
         descriptor = os.open(path, _READ_FLAGS)
         try:
-            status = os.fstat(descriptor)
+            status = status or os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise BadFile("not-a-file", str(path), 1, "This is not a regular file. Replace it with a text file.")
             if status.st_size > limit:

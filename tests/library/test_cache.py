@@ -25,7 +25,9 @@ def top(write_skill):
 def reads(monkeypatch):
     """The names of the skills whose files are read."""
     read, names = entries.read_bytes, []
-    monkeypatch.setattr(entries, "read_bytes", lambda path: names.append(path.split(os.sep)[-2]) or read(path))
+    monkeypatch.setattr(
+        entries, "read_bytes", lambda path, **more: names.append(path.split(os.sep)[-2]) or read(path, **more)
+    )
     return names
 
 

@@ -25,7 +25,7 @@ _SEP = os.sep
 # Claude Code keeps this folder for the skills that it syncs.
 _SYNCED = os.path.join(".claude", "skills", "synced")
 # Reading some files and then parsing them is a sixth faster than taking turns, which evicts the processor's caches.
-_BATCH = 64
+_BATCH = 256
 
 
 class Discovery:
@@ -121,7 +121,18 @@ class Discovery:
             self._skip(path, error)
 
     def _visit_folder(self, path: str, name: str, real: str, depth: int) -> None:
-        names = _names_that_matter(path)
+        # On Linux, asking for a few names is quicker than listing them, and is exact about their case.
+        if depth and sys.platform == "linux" and name != "synced":
+            for side in SIDE_FOLDERS:
+                if os.access(f"{path}/{side}", os.F_OK):
+                    break
+            else:
+                try:
+                    self._read(path, f"{path}/SKILL.md", name, real, path, ())
+                    return
+                except OSError:
+                    pass  # The listing tells what this is instead.
+        names = os.listdir(path)
         if ".claude-plugin" in names and path != self._origin.plugin_root and os.path.exists(f"{path}/{MANIFEST}"):
             self._plugins += plugin_origins(path, self._origin, self.diagnostics)
         elif (not depth and self._origin.scope != "given" and not self._origin.plugin) or path.endswith(_SYNCED):
@@ -183,7 +194,7 @@ class Discovery:
             try:
                 self._add(key, make_entry(reading, name, self._before.get(key)), name, real)
             except (BadFile, OSError) as error:
-                self._skip(reading.file, error)
+                self._skip(reading[0], error)
         self._unparsed.clear()
 
     def _skip(self, path: str, error: BadFile | OSError) -> None:
@@ -224,13 +235,6 @@ class Discovery:
 
     def _warn(self, code: str, path: str, message: str) -> None:
         self.diagnostics.append(Diagnostic(code, "warning", path, 1, message))
-
-
-def _names_that_matter(folder: str) -> list[str]:
-    """On Linux, asking for a few names is quicker than listing them, and is exact about their case."""
-    if sys.platform != "linux" or not os.access(f"{folder}/SKILL.md", os.F_OK):
-        return os.listdir(folder)
-    return ["SKILL.md", *[name for name in SIDE_FOLDERS if os.access(f"{folder}/{name}", os.F_OK)]]
 
 
 def _remedy_for_loose(name: str, depth: int) -> str | None:

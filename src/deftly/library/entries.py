@@ -56,51 +56,55 @@ def layout(folder: str, names: Iterable[str]) -> int:
     return hash((signature([folder]), zlib.crc32(os.fsencode("/".join(names)))))
 
 
-class Reading(NamedTuple):
-    """All that the disk has to say about one skill."""
-
-    file: str
-    is_link: bool
-    data: bytes
-    folders: list[str]
-    """The skill's own and those of its side files; none for a command file."""
-    sidecars: Sequence[str]
-    evals: Sequence[str]
-    identities: tuple[tuple[int, ...], ...]
-    settled: bool
+# All that the disk has to say about one skill.
+Reading = tuple[
+    str,  # its file
+    bool,  # whether that is a link
+    bytes,  # its content
+    list[str],  # its folder and those of its side files; none for a command file
+    Sequence[str],  # its sidecars
+    Sequence[str],  # its eval files
+    list[os.stat_result],  # the status of each folder and file
+    int,  # when they were taken
+]
 
 
 def read_files(file: str, folder: str | None, siblings: Collection[str]) -> Reading:
     """Read the skill in `folder`, which holds `siblings`, or a command file, which has no folder."""
     now = time.time_ns()
     folders = [folder] if folder else []
-    has_sides = folder and not SIDE_FOLDERS.isdisjoint(siblings)
+    has_sides = folder and siblings and not SIDE_FOLDERS.isdisjoint(siblings)
     if has_sides:
         folders += filter(os.path.isdir, (f"{folder}{os.sep}{name}" for name in sorted(SIDE_FOLDERS)))
     # Every status is taken before the content that it vouches for is read.
-    statuses = [*map(os.stat, folders), os.lstat(file)]
-    if is_link := S_ISLNK(statuses[-1].st_mode):
-        statuses[-1] = os.stat(file)
-    sidecars, evals = _side_files(Path(folders[0])) if has_sides else ((), ())
-    statuses += map(os.stat, (*sidecars, *evals))
+    statuses = [*map(os.stat, folders), own := os.lstat(file)]
+    if is_link := S_ISLNK(own.st_mode):
+        statuses[-1] = own = os.stat(file)
+    sidecars: Sequence[str] = ()
+    evals: Sequence[str] = ()
+    if has_sides:
+        sidecars, evals = _side_files(Path(folders[0]))
+        statuses += map(os.stat, (*sidecars, *evals))
+    return file, is_link, read_bytes(file, status=own), folders, sidecars, evals, statuses, now
+
+
+def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
+    file, is_link, data, folders, sidecars, evals, statuses, read_at = reading
     identities = tuple(map(_identity, statuses))
     # A file changed within the file system's current clock tick could change again and look the same.
     settled = True
     for changed, modified, _, _ in identities:
         tick = _FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
-        settled &= abs(now - changed) > tick < abs(now - modified)
-    return Reading(file, is_link, read_bytes(file), folders, sidecars, evals, identities, settled)
-
-
-def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
-    file, is_link, data, folders, sidecars, evals, identities, settled = reading
+        if not abs(read_at - changed) > tick < abs(read_at - modified):
+            settled = False
     document = parse_document(decode(data, file), file)
     user_only, diagnostics = document.user_only, document.diagnostics
     for sidecar in sidecars:
         restricted, found = read_sidecar(sidecar)
         user_only |= restricted
         diagnostics += found
-    if folders:
+    description = document.get("description")
+    if folders and not (description and file.endswith("SKILL.md")):
         diagnostics += folder_skill_diagnostics(document)
 
     stamp = hash(identities[len(folders) :])
@@ -108,7 +112,7 @@ def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
         stamp = hash((stamp, zlib.crc32(data), *(zlib.crc32(Path(path).read_bytes()) for path in evals)))
     alias = document.get("name")
     fields = (
-        document.description,
+        description or document.description,
         document.get("when_to_use"),
         "" if alias == name else alias,
         document.get("argument-hint"),
@@ -119,7 +123,8 @@ def make_entry(reading: Reading, name: str, before: Entry | None) -> Entry:
         stamp,
     )
     watched = (*folders, file, *sidecars, *evals)
-    return hash(identities) if settled else UNSETTLED, watched, file, is_link, fields, tuple(map(tuple, diagnostics))
+    found_fields = tuple(map(tuple, diagnostics)) if diagnostics else ()
+    return hash(identities) if settled else UNSETTLED, watched, file, is_link, fields, found_fields
 
 
 def folder_skill_diagnostics(document: Document) -> Iterator[Diagnostic]:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from deftly.skill import yaml
-from deftly.skill.fields import KNOWN_KEYS, PROSE_KEYS, TEXT_KEYS, Field, canonical, split_fields
+from deftly.skill.fields import PROSE_KEYS, TEXT_KEYS, Field, canonical, split_fields
 
 Warn = Callable[[str, int, str], None]
 """Takes a code, a line and a message."""
@@ -33,13 +34,18 @@ def read_header(source: str, first_line: int, warn: Warn) -> dict[str, Any]:
 
 
 def _needs_no_repair(values: dict[Any, Any], source: str) -> bool:
-    for key, value in values.items():
-        if key in KNOWN_KEYS:
-            if type(value) is not str and key in TEXT_KEYS:
-                return False
-        elif type(key) is not str or canonical(key) != key:
+    if (text_keys := _text_keys(tuple(values))) is None:
+        return False
+    for key in text_keys:
+        if type(values[key]) is not str:
             return False
     return "#" not in source or not _HASH_IN_TEXT.search(source)
+
+
+@lru_cache(maxsize=1024)  # Libraries repeat a few sets of keys.
+def _text_keys(keys: tuple[Any, ...]) -> frozenset[str] | None:
+    """None if any key needs repair."""
+    return TEXT_KEYS.intersection(keys) if all(type(key) is str and canonical(key) == key for key in keys) else None
 
 
 def _recover(source: str, first_line: int, warn: Warn) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,8 @@
 """YAML from strangers, within limits that keep the parser's time and stack bounded."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -22,16 +24,22 @@ class TooComplex(ValueError):
 
 def load(source: str) -> Any:
     """The value as plain lists, dictionaries and scalars, or `INVALID`."""
-    import ryaml
-
     aliased = "&" in source and "*" in source and _check_aliases(source)
     if len(source) > 2_000:  # Anything shorter cannot nest deeply enough to exhaust a stack.
         _check_nesting(source)
+    parse = _parser()
     try:
-        value = ryaml.loads(source)
+        value = parse(source)
     except Exception:  # Beside its own errors, ryaml passes on whatever building a date or a number raises.
         return INVALID
     return plain(value) if aliased else value
+
+
+@cache
+def _parser() -> Callable[[str], Any]:
+    import ryaml  # Late, since a start from the cache parses nothing.
+
+    return ryaml.loads
 
 
 def plain(value: Any) -> Any:
