@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from operator import attrgetter
 
 from deftly.diagnostics import BadFile, Diagnostic
@@ -37,6 +38,7 @@ class Discovery:
         self.surveys: dict[str, Survey] = {}
         self._trust, self._known, self._progress = trust, known, progress
         self._visited: set[str] = set()
+        self._real_path: Callable[[str], str] = lru_cache(None)(os.path.realpath)
         self._plugins: list[Origin] = []
         self._unparsed: list[tuple[str, Reading, str, str]] = []
 
@@ -163,7 +165,7 @@ class Discovery:
             path, name = child.path, child.name
             if child.is_symlink():
                 self._is_plain = False
-                real = os.path.realpath(path)
+                real = self._target_of(path, real_folder)
                 if not self._may_follow(path, real):
                     continue
             else:
@@ -217,10 +219,18 @@ class Discovery:
         if diagnostics:
             self.diagnostics += map(Diagnostic._make, diagnostics)
 
+    def _target_of(self, link: str, real_folder: str) -> str:
+        """Installed skills are linked by the thousand into one folder, whose own path need be resolved only once."""
+        parent, name = os.path.split(target := os.path.join(real_folder, os.readlink(link)))
+        if name in ("", ".", "..") or os.path.islink(target) or os.name != "posix":
+            return os.path.realpath(link)
+        return os.path.join(self._real_path(parent), name)
+
     def _may_follow(self, path: str, real: str) -> bool:
         """A stranger's link must not bring one of the user's own files into the model's context."""
         boundary = self._origin.boundary
-        if not boundary or is_within(real, boundary) or not os.path.exists(real):
+        inside = boundary and (real + _SEP).startswith(os.path.join(self._real_path(boundary), ""))
+        if not boundary or inside or not os.path.exists(real):
             return True
         if not self._origin.commands and any(os.path.isfile(f"{real}/{name}") for name in ("SKILL.md", "skill.md")):
             return True
