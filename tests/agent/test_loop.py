@@ -71,6 +71,7 @@ def test_a_validator_holds_the_model_back_until_its_output_passes(scene, write_s
     assert run.requests[1].last.endswith("the total is missing")
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_cancelling_ends_the_command_and_leaves_the_conversation_usable(scene, write_skill, project):
     write_skill("pdf", body="The body.")
     slow = (

@@ -133,6 +133,7 @@ def test_glob_and_grep_find_what_they_should(use, project):
     ]
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_bundled_files_are_found_from_the_skills_folder(use, write_skill, home, project):
     files = {"scripts/add.sh": "echo $(($1 + $2)) # source-only", "references/guide.md": "A guide."}
     write_skill("sum", files=files, under=home / ".claude/skills")
@@ -149,6 +150,7 @@ def test_bundled_files_are_found_from_the_skills_folder(use, write_skill, home, 
     assert (project / "SKILL.md").read_text() == "mine\n"
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_long_output_is_capped_and_the_rest_can_be_read(scene):
     def script(request):
         saved = request.last.partition("is in ")[2].partition("]")[0]

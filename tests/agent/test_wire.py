@@ -92,6 +92,7 @@ def test_passing_failures_are_retried_after_the_time_asked(api, status, scene):
 
 @both_apis
 @pytest.mark.parametrize("fault", ["cut", "early", "error"])
+@pytest.mark.usefixtures("sandbox")
 def test_a_broken_stream_is_retried_and_its_call_runs_once(api, fault, scene, project):
     append = (("Bash", {"command": "echo x >> log"}),)
     run = scene([Reply("Half", append, fault=fault), Reply("Whole", append), "Done."], api, approve=approve_confined)
