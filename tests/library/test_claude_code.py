@@ -33,7 +33,7 @@ def test_it_finds_fewer_skills_than_deftly(write_skill, project, home):
     assert sorted(lines()) == [f"- {name}: Does a thing." for name in ("linked", "plain", "sidecar")]
     library = Library.discover()
     host = ClaudeCode(library)
-    assert [host.name(skill) for skill in library.skills if host.can_invoke(skill)] == ["linked"]
+    assert [name for skill in library.offered() if (name := host.name(skill))] == ["linked"]
     assert "grouping" in host.why_not(library.get("nested"))
 
 

@@ -39,7 +39,7 @@ def nothing_lingers():
 
 
 def load(shell, name, arguments=""):
-    return shell.library.conversation(run_commands=shell.run_inline).invoke(name, arguments, by="user").text
+    return shell.library.conversation(shell=shell).invoke(name, arguments, by="user").text
 
 
 def test_a_command_runs_in_the_project_with_no_inherited_secret(shell, project, monkeypatch):

@@ -16,7 +16,7 @@ from deftly.shell import Shell
 def command(library: Library, name: str, arguments: str, by: Invoker, as_json: bool) -> None:
     """Print the message that invoking a skill appends."""
     shell = Shell(library)
-    conversation = library.conversation(run_commands=shell.run_inline)
+    conversation = library.conversation(shell=shell)
     message = conversation.invoke(name, arguments, by=by)
     file = conversation.active[-1].skill.file
     own = [found for found in library.diagnostics if found.path == file]

@@ -31,8 +31,7 @@ def command(library: Library, request: str, context_window: int, as_json: bool) 
         from deftly.shell import Shell
 
         shell = Shell(library)
-    run_commands = shell.run_inline if shell else None
-    conversation = library.conversation(context_window=context_window, run_commands=run_commands)
+    conversation = library.conversation(context_window=context_window, shell=shell)
     messages = conversation.user_turn(request)
     conversation.diagnostics += shell.diagnostics if shell else []
     asked_by_name = bool(conversation.active)

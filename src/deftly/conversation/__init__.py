@@ -7,7 +7,7 @@ from deftly.conversation.messages import Message, Ruling, ToolResult
 
 if TYPE_CHECKING:
     from deftly.conversation.conversation import Conversation, ConversationOptions, Fork
-    from deftly.conversation.invocation import Invocation, Invoker, RunCommands
+    from deftly.conversation.invocation import Invocation, Invoker
 else:
 
     def __getattr__(name: str) -> Any:
@@ -25,6 +25,5 @@ __all__ = [
     "Invoker",
     "Message",
     "Ruling",
-    "RunCommands",
     "ToolResult",
 ]

@@ -14,7 +14,7 @@ from deftly.conversation.events import Event, OnEvent
 from deftly.conversation.forks import Role, check_nesting, role_for
 from deftly.conversation.hooks import Hooks
 from deftly.conversation.host import Host, decide
-from deftly.conversation.invocation import Invocation, Invoker, RunCommands, check_access, denying_rule, render
+from deftly.conversation.invocation import Invocation, Invoker, check_access, denying_rule, render
 from deftly.conversation.messages import Message, Ruling, ToolResult
 from deftly.conversation.offers import Offers
 from deftly.conversation.slash import slash_command
@@ -31,7 +31,6 @@ _FILE_TOOLS = ("Read", "Write", "Edit")
 
 class ConversationOptions(TypedDict, total=False):
     context_window: int
-    run_commands: RunCommands | None
     on_event: OnEvent | None
     record_use: bool
     shell: Host | None
@@ -57,10 +56,9 @@ class Fork(NamedTuple):
 class Conversation:
     """Hands out messages to append, and never asks for an earlier one to change, so the prompt cache holds.
 
-    `shell` runs skills' commands and hooks and judges tool calls; `run_commands` does only the first. With neither,
-    each command in a body becomes a "not run" marker. `forks` promises that the caller checks `take_fork` after each
-    turn and tool call; otherwise a skill with `context: fork` loads like any other. `allow` and `deny` are the
-    caller's own rules, and never lapse.
+    `shell` runs skills' commands and hooks and judges tool calls; without it, each command in a body becomes a
+    "not run" marker. `forks` promises that the caller checks `take_fork` after each turn and tool call; otherwise a
+    skill with `context: fork` loads like any other. `allow` and `deny` are the caller's own rules, and never lapse.
     """
 
     def __init__(
@@ -68,7 +66,6 @@ class Conversation:
         library: Catalog,
         *,
         context_window: int = DEFAULT_WINDOW,
-        run_commands: RunCommands | None = None,
         on_event: OnEvent | None = None,
         record_use: bool = True,
         shell: Host | None = None,
@@ -98,7 +95,7 @@ class Conversation:
         self._roles: tuple[Role, ...] = ()
         self._in_context: dict[str, str] = {}
         self._written: set[Path] = set()
-        self._run_commands, self._on_event, self._records_use = run_commands, on_event, record_use
+        self._on_event, self._records_use = on_event, record_use
         self._offers = Offers(library, context_window, self.emit, self._diagnose)
         self._warned: set[Diagnostic] = set()
 
@@ -298,7 +295,7 @@ class Conversation:
             raise Refusal(f"An active skill disallows {rule} until the user's next message.")
         if self._wants_fork(document):
             check_nesting(skill, self._lineage)
-        run_commands = partial(self._shell.run_inline, stop=self.stop) if self._shell else self._run_commands
+        run_commands = partial(self._shell.run_inline, stop=self.stop) if self._shell else None
         return render(
             self.library,
             skill,
@@ -326,7 +323,6 @@ class Conversation:
         child = Conversation(
             self.library,
             context_window=self.context_window,
-            run_commands=self._run_commands,
             on_event=lambda event: self.emit(events.InFork(name, event)),
             record_use=self._records_use,
             shell=self._shell,

@@ -40,10 +40,6 @@ class ClaudeCode:
         """Why Claude Code does not find a skill, and what to do. Empty if it does."""
         return "" if self.name(skill) else self._obstacle(skill)
 
-    def can_invoke(self, skill: Skill) -> bool:
-        """Whether its model is offered the skill from the start of a session."""
-        return self._library.is_offered(skill) and self.name(skill) is not None
-
     def budget(self, context_window: int = DEFAULT_WINDOW) -> int:
         """With the bundled skills' share. Models that have a larger window get 3 characters a token, not 4."""
         return self._library.lines.budget(
